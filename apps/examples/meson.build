@@ -1,0 +1,1 @@
+# Each example is one source file that uses the public API alone.

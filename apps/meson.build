@@ -1,0 +1,3 @@
+subdir('perf')
+subdir('testlnd')
+subdir('examples')

@@ -1,0 +1,53 @@
+# Third-party headers are system headers, which keeps their warnings out of ours.
+threads_dep = dependency('threads')
+fmt_dep = dependency('fmt', include_type: 'system')
+cli11_dep = dependency('CLI11', include_type: 'system')
+yaml_dep = dependency('yaml-cpp', include_type: 'system')
+json_dep = dependency('nlohmann_json', include_type: 'system')
+hwloc_dep = dependency('hwloc', include_type: 'system')
+ibverbs_dep = dependency('libibverbs', include_type: 'system')
+rdmacm_dep = dependency('librdmacm', include_type: 'system')
+mlx5_dep = dependency('libmlx5', include_type: 'system')
+pmix_dep = dependency('pmix', include_type: 'system', required: get_option('pmix'))
+
+# These are headers alone, on the default path, and have no pkg-config file.
+cpp.has_header('tl/expected.hpp', required: true)
+expected_dep = declare_dependency()
+cpp.has_header('boost/version.hpp', required: true)
+boost_dep = declare_dependency()
+
+# DPDK is linked statically, because a shared EAL loads every installed driver when it starts.
+libdpdk = dependency('libdpdk', version: '>=22.11', include_type: 'system')
+dpdk_libdir = libdpdk.get_variable('libdir')
+dpdk_components = ['cmdline', 'hash', 'rcu', 'net', 'mbuf', 'mempool', 'ring', 'eal']
+dpdk_components += ['telemetry', 'kvargs']
+if libdpdk.version().version_compare('>=25.11')
+  dpdk_components += 'argparse'
+endif
+if libdpdk.version().version_compare('>=23.11')
+  dpdk_components += 'log'
+endif
+dpdk_libraries = []
+foreach component : dpdk_components
+  dpdk_libraries += cpp.find_library('rte_' + component, dirs: dpdk_libdir, static: true)
+endforeach
+# EAL uses each of these if it was there when DPDK was built.
+foreach name : ['numa', 'libbsd']
+  dpdk_libraries += dependency(name, include_type: 'system', required: false)
+endforeach
+
+dpdk_dep = declare_dependency(
+  # ThreadSanitizer understands the rings' ordering only in their C11 form.
+  compile_args: get_option('b_sanitize') == 'thread' ? ['-DRTE_USE_C11_MEM_MODEL'] : [],
+  dependencies: [
+    libdpdk.partial_dependency(compile_args: true, includes: true),
+    dpdk_libraries,
+    threads_dep,
+  ],
+)
+
+# Nothing refers to the ring mempool driver: it registers itself from a constructor. It is kept out
+# of dpdk_dep, which a link can name several times, because each mention would register it again.
+dpdk_driver_args = [
+  '-Wl,--whole-archive,@0@/librte_mempool_ring.a,--no-whole-archive'.format(dpdk_libdir),
+]

@@ -1,0 +1,4 @@
+subdir('shm')
+subdir('rdmacm')
+subdir('verbs')
+subdir('mlx5')

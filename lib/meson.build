@@ -1,0 +1,10 @@
+subdir('base')
+subdir('wire')
+subdir('driver')
+subdir('lnd')
+subdir('lnet')
+subdir('runtime')
+subdir('settings')
+subdir('selftest')
+
+install_subdir('include/ulnet', install_dir: get_option('includedir'))

@@ -1,0 +1,2 @@
+ulnet_sources += files()
+ulnet_deps += yaml_dep

@@ -1,0 +1,1 @@
+# Benchmarks, which hold the speed and memory targets.

@@ -1,0 +1,1 @@
+# ulnet against a kernel's LNet.

@@ -1,0 +1,40 @@
+gtest_dep = dependency('gtest', include_type: 'system')
+gmock_dep = dependency('gmock', include_type: 'system')
+rapidcheck_dep = cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h')
+
+# Test code compiles much faster unoptimised. The library under test is still the tuned one.
+test_options = ['optimization=0']
+
+# All that a GoogleTest program needs, with a main() that starts EAL. Headers shared between
+# suites are included by their path from this directory.
+test_main_dep = declare_dependency(
+  dependencies: [ulnet_internal_dep, gtest_dep],
+  include_directories: include_directories('.'),
+  link_with: static_library(
+    'test_main',
+    'support/gtest_main.cpp',
+    dependencies: [dpdk_dep, gtest_dep],
+    override_options: test_options,
+  ),
+)
+
+# An end-to-end test is
+#   test(NAME, pytest, args: [pytest_args, files(...)], env: test_env, depends: programs, ...)
+pytest = find_program('pytest-3', 'pytest')
+pytest_args = ['-q', '-p', 'no:cacheprovider']
+test_env = {
+  'ULNET_BUILD_DIR': meson.project_build_root(),
+  'ULNET_SOURCE_DIR': meson.project_source_root(),
+  'PYTHONPATH': meson.current_source_dir() / 'support',
+  'PYTHONDONTWRITEBYTECODE': '1',
+  'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1',
+}
+
+subdir('unit')
+subdir('sim')
+subdir('shm')
+subdir('rxe')
+subdir('mlx5')
+subdir('interop')
+subdir('fuzz')
+subdir('bench')

@@ -1,0 +1,1 @@
+# The verbs driver, and the programs over it, on soft-RoCE.

@@ -1,0 +1,1 @@
+# The shm driver, and the programs over it.

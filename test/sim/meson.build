@@ -1,0 +1,1 @@
+# Whole nodes in one thread, on a simulated fabric and clock.

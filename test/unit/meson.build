@@ -1,0 +1,13 @@
+# One program for each part of the library: name -> sources.
+unit_tests = {}
+unit_tests += {'eal': files('eal_test.cpp')}
+
+foreach name, sources : unit_tests
+  program = executable(
+    name + '_test',
+    sources,
+    dependencies: [test_main_dep, gmock_dep, rapidcheck_dep],
+    override_options: test_options,
+  )
+  test(name, program, env: test_env, suite: 'unit', timeout: 120)
+endforeach
