@@ -30,6 +30,9 @@ test_env = {
   'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1',
 }
 
+run_on_rxe = find_program('rxe/run-on-rxe')
+rxe_guests = find_program('rxe/guests')
+
 subdir('unit')
 subdir('sim')
 subdir('shm')
