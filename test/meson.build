@@ -21,7 +21,7 @@ test_main_dep = declare_dependency(
 # An end-to-end test is
 #   test(NAME, pytest, args: [pytest_args, files(...)], env: test_env, depends: programs, ...)
 pytest = find_program('pytest-3', 'pytest')
-pytest_args = ['-q', '-p', 'no:cacheprovider']
+pytest_args = ['-q', '-rpfEsxX', '-p', 'no:cacheprovider']  # CI counts the cases that -r lists.
 test_env = {
   'ULNET_BUILD_DIR': meson.project_build_root(),
   'ULNET_SOURCE_DIR': meson.project_source_root(),
@@ -32,6 +32,14 @@ test_env = {
 
 run_on_rxe = find_program('rxe/run-on-rxe')
 rxe_guests = find_program('rxe/guests')
+
+test(
+  'checks',
+  pytest,
+  args: [pytest_args, files('linters/test_checks.py')],
+  env: test_env,
+  suite: 'ci',
+)
 
 subdir('unit')
 subdir('sim')
