@@ -1,3 +1,5 @@
+ulnet_sources += files('builtin.cpp')
+
 subdir('shm')
 subdir('rdmacm')
 subdir('verbs')

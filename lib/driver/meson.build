@@ -1,1 +1,1 @@
-ulnet_sources += files()
+ulnet_sources += files('registry.cpp', 'shared_heap.cpp', 'shared_memory.cpp')

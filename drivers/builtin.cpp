@@ -1,0 +1,12 @@
+// A list, because a static link would leave out a driver that only registered itself.
+
+#include "driver/builtin.hpp"
+
+namespace ulnet::driver {
+
+std::vector<std::unique_ptr<Driver>> builtin_drivers() {
+    std::vector<std::unique_ptr<Driver>> drivers;
+    return drivers;
+}
+
+}  // namespace ulnet::driver
