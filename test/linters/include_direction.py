@@ -29,10 +29,10 @@ ALLOWED: dict[str, set[str]] = {
     "lib/driver": FOUNDATION,
     "lib/lnd": BELOW_LND,
     "lib/lnet": BELOW_LND | {API, "lib/lnd"},
-    # The runtime puts the built-in drivers in the registry.
-    "lib/runtime": BELOW_LND | DRIVERS | {API, "lib/lnd", "lib/lnet", "lib/settings"},
+    "lib/runtime": BELOW_LND | {API, "lib/lnd", "lib/lnet", "lib/settings"},
     "lib/settings": FOUNDATION,
     "lib/selftest": FOUNDATION | {API},
+    "drivers/builtin.cpp": DRIVER | DRIVERS,
     **dict.fromkeys(DRIVERS, DRIVER),
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^">]+)[">]')
