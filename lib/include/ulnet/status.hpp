@@ -101,6 +101,9 @@ struct ShardStatus {
     unsigned lazy_messages = 0;
 };
 
+/// The lcore of a thread that EAL does not know, such as one that polls a shard itself.
+inline constexpr unsigned no_lcore = ~0U;
+
 struct LcoreStatus {
     unsigned lcore = 0;
     int shard = -1;  ///< -1: management.

@@ -1,0 +1,1 @@
+ulnet_sources += files('table.cpp')
