@@ -93,9 +93,12 @@ struct Message {
 
 /// Makes every check that needs no connection; the error is a phrase for a log. The fixed fields
 /// are read once, so `bytes` may be changing. `payload` and `descriptor` point into them.
+/// An LNet header is `valid` and of a type that its message can carry, and an IMMEDIATE holds at
+/// least its `payload_length`.
 tl::expected<Message, const char*> decode(std::span<const std::byte> bytes) noexcept;
 
-/// Returns the length. `out` must have room, which `max_message_size` always is.
+/// Returns the length. `out` must have room, which `max_message_size` always is. A payload that
+/// already lies at `out + immediate_payload_offset` is not copied.
 std::size_t encode(const Message& message, std::byte* out) noexcept;
 
 enum class RejectReason : std::uint8_t {
@@ -126,7 +129,7 @@ std::optional<Reject> decode_reject(std::span<const std::byte> bytes) noexcept;
 /// What follows a CONNACK when the CONNREQ offered extensions: a magic and the features on offer.
 inline constexpr std::size_t offer_size = 8;
 void encode_offer(std::uint32_t features, std::byte* out) noexcept;
-/// 0 if `bytes` hold no offer.
+/// 0 if `bytes`, which start where the CONNACK ends, hold no offer.
 std::uint32_t decode_offer(std::span<const std::byte> bytes) noexcept;
 
 const char* name(Type type) noexcept;

@@ -53,6 +53,7 @@ inline constexpr std::uint32_t lustre_pid = 12345;
 inline constexpr std::uint32_t any_pid = 0xffffffff;
 
 ULNET_API Result<Net> parse_net(std::string_view text);
+/// As in LNet, an address without `@net` is on `tcp`.
 ULNET_API Result<Nid> parse_nid(std::string_view text);
 /// Expands a list of NIDs and ranges, such as `192.0.2.[2-8/2,11]@o2ib 3@shm`. More than
 /// `max_range_nids` are refused before any is made.

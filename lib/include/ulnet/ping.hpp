@@ -24,6 +24,7 @@ struct PingReply {
     bool multi_rail = false;
     bool discovery = false;
     bool router = false;
+    bool complete = true;  ///< False if the peer has more interfaces than the sink had room for.
 };
 
 /// Reads the bytes that a ping fetched.
