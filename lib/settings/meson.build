@@ -1,2 +1,2 @@
-ulnet_sources += files()
+ulnet_sources += files('interface_spec.cpp', 'tunables.cpp', 'validate.cpp')
 ulnet_deps += yaml_dep

@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <ulnet/error.hpp>
@@ -116,6 +118,39 @@ ULNET_API Result<InterfaceSettings> parse_interface(std::string_view spec,
 /// Checks every value's range. `Node` does this to all that it is given.
 ULNET_API Result<> validate(const InterfaceSettings& interface);
 ULNET_API Result<> validate(const GlobalSettings& global);
+ULNET_API Result<> validate(const Limits& limits);
+ULNET_API Result<> validate(const RouteSettings& route);
+ULNET_API Result<> validate(const PeerSettings& peer);
+/// Also the counts, and that no interface, route or peer's NID appears twice.
 ULNET_API Result<> validate(const Settings& settings);
+
+/// The NID or `interface@net`, without device arguments.
+ULNET_API std::string to_string(const InterfaceSettings& interface);
+
+/// Describes one field of Tunables, GlobalSettings or Limits, for help and completion.
+struct TunableInfo {
+    std::string name;
+    std::string summary;
+    std::string range;                 ///< Such as "8 to 255" or "on or off".
+    std::string default_value;         ///< As `get_tunable` gives it.
+    std::vector<std::string> choices;  ///< Every valid value, if there are only a few.
+};
+
+/// `retry_count` is in the first two. Setting the global one as `lnet_retry_count` works too.
+ULNET_API std::span<const TunableInfo> interface_tunables();
+ULNET_API std::span<const TunableInfo> global_tunables();
+ULNET_API std::span<const TunableInfo> limit_tunables();
+
+/// Sets a field from text. An unknown name gives `not_found` and a bad value `invalid_argument`,
+/// with a message that lists what is valid; either way nothing changes.
+ULNET_API Result<> set_tunable(Tunables& tunables, std::string_view name, std::string_view value);
+ULNET_API Result<> set_tunable(GlobalSettings& global, std::string_view name,
+                               std::string_view value);
+ULNET_API Result<> set_tunable(Limits& limits, std::string_view name, std::string_view value);
+
+/// A field as text that `set_tunable` takes.
+ULNET_API Result<std::string> get_tunable(const Tunables& tunables, std::string_view name);
+ULNET_API Result<std::string> get_tunable(const GlobalSettings& global, std::string_view name);
+ULNET_API Result<std::string> get_tunable(const Limits& limits, std::string_view name);
 
 }  // namespace ulnet
