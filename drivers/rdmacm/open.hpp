@@ -1,0 +1,38 @@
+#pragma once
+
+/// \file
+/// All that an RDMA driver calls: it brings a transport, and gets a Device.
+
+#include <memory>
+#include <string_view>
+
+#include <ulnet/driver.hpp>
+
+#include "rdmacm/datapath.hpp"
+
+namespace ulnet::driver::rdmacm {
+
+/// A transport, as management sees it.
+struct Backend {
+    std::string_view name;
+    Result<> (*check)(Adapter& adapter);
+    std::unique_ptr<QueueCore> (*make_queue)(Adapter& adapter, Steward& steward);
+    /// Off, it treats the device as one that has no memory windows.
+    bool use_windows = true;
+};
+
+template <Transport T>
+Backend backend_of() {
+    return {T::name, &T::check,
+            [](Adapter& adapter, Steward& steward) -> std::unique_ptr<QueueCore> {
+                return std::make_unique<QueueOver<T>>(adapter, steward);
+            }};
+}
+
+/// For `Driver::open`.
+Result<std::unique_ptr<Device>> open(const DeviceRequest& request, const Backend& backend);
+
+/// For `Driver::numa_node`.
+int numa_node(const InterfaceSettings& interface);
+
+}  // namespace ulnet::driver::rdmacm
