@@ -1,3 +1,5 @@
+subdir('common')
+subdir('traffic')
 subdir('perf')
 subdir('testlnd')
 subdir('examples')
