@@ -1,11 +1,13 @@
 // A list, because a static link would leave out a driver that only registered itself.
 
 #include "driver/builtin.hpp"
+#include "shm/driver.hpp"
 
 namespace ulnet::driver {
 
 std::vector<std::unique_ptr<Driver>> builtin_drivers() {
     std::vector<std::unique_ptr<Driver>> drivers;
+    drivers.push_back(shm::make_driver());
     return drivers;
 }
 

@@ -42,6 +42,7 @@ test(
 )
 
 subdir('unit')
+subdir('conformance')
 subdir('sim')
 subdir('shm')
 subdir('rxe')

@@ -1,1 +1,9 @@
-ulnet_sources += files()
+ulnet_sources += files(
+  'channel.cpp',
+  'device.cpp',
+  'driver.cpp',
+  'lane.cpp',
+  'peer_maps.cpp',
+  'queue.cpp',
+  'socket.cpp',
+)

@@ -1,0 +1,3 @@
+#include "conformance/conformance.hpp"
+
+int main(int argc, char** argv) { return ulnet::conformance::run(argc, argv); }
