@@ -2,13 +2,15 @@
 
 # Two devices stepped by hand, for a driver's own tests too.
 rig_includes = include_directories('..')
+# Without the link arguments, which a program would otherwise be given once for each library.
+rig_headers = [ulnet_internal_dep.partial_dependency(compile_args: true, includes: true), gtest_dep]
 rig_dep = declare_dependency(
   dependencies: [ulnet_internal_dep, gtest_dep],
   include_directories: rig_includes,
   link_with: static_library(
     'conformance_rig',
     'rig.cpp',
-    dependencies: [ulnet_internal_dep, gtest_dep],
+    dependencies: rig_headers,
     include_directories: rig_includes,
     override_options: test_options,
   ),
@@ -20,7 +22,8 @@ conformance_dep = declare_dependency(
   link_whole: static_library(
     'conformance',
     ['bulk_test.cpp', 'connection_test.cpp', 'frame_test.cpp', 'run.cpp'],
-    dependencies: rig_dep,
+    dependencies: rig_headers,
+    include_directories: rig_includes,
     override_options: test_options,
   ),
 )
