@@ -15,7 +15,7 @@ Reading Meter::read(Nid target, unsigned shard) const {
     if (const std::uint64_t remote = remote_shard_.get()) reading.remote_shard = remote - 1;
     if (failed()) {
         reading.errors = std::max<std::uint64_t>(reading.errors, 1);
-        reading.failure = Error{failure_, fmt::format("{}: {}", to_string(target), cause_.data())};
+        reading.failure = Error{failure(), fmt::format("{}: {}", to_string(target), cause())};
     }
     return reading;
 }
@@ -93,8 +93,7 @@ public:
     ~EngineRun() override {
         stop();
         while (!wait(std::chrono::seconds{1})) continue;
-        // A group is not out of its last pass until its shard has run something else.
-        for (unsigned shard = 0; shard < groups_.size(); ++shard) node_.call(shard, [](Shard&) {});
+        for (unsigned shard = 0; shard < groups_.size(); ++shard) await_last_pass(node_, shard);
     }
 
     Result<> add(Nid target, const EngineFactory& make) {

@@ -30,7 +30,10 @@ public:
         fmt::vformat_to_n(cause_.data(), cause_.size() - 1, format, fmt::make_format_args(args...));
         failure_.store(code, std::memory_order_release);
     }
-    bool failed() const noexcept { return failure_.load(std::memory_order_acquire) != Errc::ok; }
+    Errc failure() const noexcept { return failure_.load(std::memory_order_acquire); }
+    bool failed() const noexcept { return failure() != Errc::ok; }
+    /// Valid once it has failed.
+    const char* cause() const noexcept { return cause_.data(); }
 
     /// A failed reading has at least one error.
     Reading read(Nid target, unsigned shard) const;
@@ -96,6 +99,11 @@ public:
 
     Meter meter;
 };
+
+/// A Service that has removed itself may be destroyed once this has returned.
+inline void await_last_pass(Node& node, unsigned shard) {
+    node.call(shard, [](Shard&) {});
+}
 
 using EngineFactory = std::function<Result<std::unique_ptr<Engine>>(Nid target)>;
 

@@ -1,5 +1,18 @@
 # The traffic engines of both programs. Headers are included as "traffic/x.hpp".
-traffic_sources = files('engine.cpp', 'histogram.cpp', 'traffic.cpp')
+traffic_sources = files(
+  'channel.cpp',
+  'client.cpp',
+  'engine.cpp',
+  'flow.cpp',
+  'histogram.cpp',
+  'initiators.cpp',
+  'protocol.cpp',
+  'responders.cpp',
+  'server.cpp',
+  'session.cpp',
+  'slots.cpp',
+  'traffic.cpp',
+)
 
 traffic_dep = declare_dependency(
   dependencies: app_common_dep,
