@@ -2,6 +2,8 @@
 #include <list>
 #include <thread>
 
+#include <ulnet/selftest.hpp>
+
 #include "common/doorbell.hpp"
 #include "traffic/session.hpp"
 
@@ -166,6 +168,9 @@ public:
             }
             receptions_.push_back(std::move(reception));
         }
+        auto selftest = selftest::TestNode::start(node_);
+        if (!selftest) return fail(selftest.error());
+        selftest_ = std::move(*selftest);
         steward_ = std::thread{[this] { attend(); }};
         return {};
     }
@@ -203,6 +208,7 @@ private:
     Node& node_;
     app::Doorbell bell_;
     std::vector<std::unique_ptr<Reception>> receptions_;
+    std::optional<selftest::TestNode> selftest_;
     std::atomic<bool> quitting_{false};
     std::thread steward_;
 };

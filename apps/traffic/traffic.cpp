@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 
 #include "traffic/client.hpp"
+#include "traffic/ping_mode.hpp"
+#include "traffic/selftest_mode.hpp"
 
 namespace ulnet::traffic {
 namespace {
@@ -13,6 +15,10 @@ constexpr Mode all_modes[] = {
     {"put", "PUT to a ulnet-perf server", start_client, check_client},
     {"get", "GET from a ulnet-perf server", start_client, check_client},
     {"pingpong", "PUT to a ulnet-perf server, which PUTs back", start_client, check_client, 1},
+    {"ping", "LNet's ping, which every node answers", start_ping, check_round_trips, 1},
+    {"selftest ping", "lnet_selftest's ping RPCs", start_selftest, check_selftest, 8},
+    {"selftest read", "lnet_selftest's bulk reads", start_selftest, check_selftest, 8},
+    {"selftest write", "lnet_selftest's bulk writes", start_selftest, check_selftest, 8},
 };
 
 double per_second(std::uint64_t amount, Tick elapsed) {
