@@ -2,12 +2,14 @@
 
 #include "driver/builtin.hpp"
 #include "shm/driver.hpp"
+#include "verbs/driver.hpp"
 
 namespace ulnet::driver {
 
 std::vector<std::unique_ptr<Driver>> builtin_drivers() {
     std::vector<std::unique_ptr<Driver>> drivers;
     drivers.push_back(shm::make_driver());
+    drivers.push_back(verbs::make_driver());
     return drivers;
 }
 

@@ -45,7 +45,8 @@ public:
     /// Deregisters, or keeps the registration for `retry_unpinning` if a window is bound to it.
     void unpin(ibv_mr* registration);
     void retry_unpinning();
-    bool unpinning() const noexcept { return !still_bound_.empty(); }
+    /// A type 2 memory window, or null with errno set.
+    MwHandle make_window() { return MwHandle{ibv_alloc_mw(pd(), IBV_MW_TYPE_2)}; }
 
 private:
     explicit Adapter(Heap& heap) : heap_{heap} {}
@@ -59,6 +60,9 @@ private:
     std::uint8_t port_ = 0;
     bool has_windows_ = false;
 };
+
+/// The size that an `ibv_mtu` stands for.
+constexpr unsigned mtu_bytes(unsigned code) noexcept { return 128U << code; }
 
 /// The NUMA node that sysfs gives for a device, or -1.
 int numa_node(const ibv_device& device);

@@ -18,7 +18,7 @@
 
 namespace ulnet::driver::rdmacm {
 
-/// "cannot `action`: " and what `os_error` means.
+/// "cannot `action`: ", what `os_error` means, and the remedy if it is a shortage.
 Error system_error(std::string_view action, int os_error = errno);
 
 /// Readable from `ring` until `silence`.

@@ -32,4 +32,10 @@ struct WindowDeleter {
 };
 using MwHandle = std::unique_ptr<ibv_mw, WindowDeleter>;
 
+/// For the states that take no attributes: error and reset.
+inline bool change_state(ibv_qp& qp, ibv_qp_state state) noexcept {
+    ibv_qp_attr attributes{.qp_state = state};
+    return ibv_modify_qp(&qp, &attributes, IBV_QP_STATE) == 0;
+}
+
 }  // namespace ulnet::driver::rdmacm

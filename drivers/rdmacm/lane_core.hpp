@@ -198,7 +198,8 @@ private:
         if (batch.first_frame != nullptr) pools_.give_frames(*batch.first_frame, *batch.last_frame);
     }
     void recycle_windows(unsigned count) noexcept;
-    void give_back(Window& window) noexcept;
+    void retire(Window& window) noexcept;
+    void count_revocations(unsigned count) noexcept;
     void call_attention() noexcept;
     void begin_sweep(Stage stage) noexcept;
     void ask_to_stop() noexcept;
@@ -216,7 +217,6 @@ private:
     Pools& pools_;
 
     List<Window> granted_, revoking_;
-    unsigned windows_held_ = 0;
     std::uint32_t unreported_revocations_ = 0;
     std::uint64_t swept_at_ = 0;
     Chore stop_{.kind = Chore::Kind::stop, .lane = this};

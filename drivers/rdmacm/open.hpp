@@ -32,6 +32,9 @@ Backend backend_of() {
 /// For `Driver::open`.
 Result<std::unique_ptr<Device>> open(const DeviceRequest& request, const Backend& backend);
 
+/// The device that `open` would use, or null. It is librdmacm's, and lasts until it is removed.
+ibv_device* device_of(const InterfaceSettings& interface);
+
 /// For `Driver::numa_node`.
 int numa_node(const InterfaceSettings& interface);
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/list.hpp"
+#include "base/log.hpp"
 #include "rdmacm/adapter.hpp"
 #include "rdmacm/descriptors.hpp"
 #include "rdmacm/mailbox.hpp"
@@ -80,6 +81,7 @@ public:
 
 private:
     void retire(Window& window);
+    /// Answers those that it can, in order.
     void expose_waiting();
 
     Adapter& adapter_;
@@ -87,6 +89,7 @@ private:
     Bell bell_;
     std::deque<Window*> unexposed_;  ///< They wait for others to give locked memory back.
     unsigned exposed_ = 0;
+    log::Limited warnings_;
 };
 
 /// One queue's send frames and windows. They grow when lanes come and when they run out.
@@ -150,6 +153,7 @@ private:
     };
 
     bool restock_frames() noexcept;
+    void restock_windows() noexcept;
     Result<> add_frames();
     Result<> add_windows();
 

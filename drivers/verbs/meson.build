@@ -1,1 +1,1 @@
-ulnet_sources += files()
+ulnet_sources += files('driver.cpp', 'transport.cpp')
