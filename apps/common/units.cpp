@@ -55,6 +55,19 @@ Result<std::uint64_t> parse_count(std::string_view what, std::string_view text, 
     return parse_scaled(what, text, least, most, 1000);
 }
 
+Result<std::chrono::nanoseconds> parse_seconds(std::string_view what, std::string_view text,
+                                               double least, double most) {
+    double seconds = 0;
+    const char* end = text.data() + text.size();
+    const auto parsed = std::from_chars(text.data(), end, seconds);
+    if (parsed.ec != std::errc{} || parsed.ptr != end || !(seconds >= least && seconds <= most)) {
+        return fail(Errc::invalid_argument,
+                    fmt::format("{} must be a number of seconds from {} to {}, not '{}'", what,
+                                least, most, text));
+    }
+    return std::chrono::round<std::chrono::nanoseconds>(std::chrono::duration<double>{seconds});
+}
+
 std::string format_size(std::uint64_t bytes) {
     static constexpr std::array suffixes{"", "K", "M", "G"};
     std::size_t step = 0;

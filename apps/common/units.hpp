@@ -3,6 +3,7 @@
 /// \file
 /// Quantities as people type and read them.
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -18,6 +19,9 @@ Result<std::uint64_t> parse_size(std::string_view what, std::string_view text, s
 /// The same, with powers of 1000.
 Result<std::uint64_t> parse_count(std::string_view what, std::string_view text, std::uint64_t least,
                                   std::uint64_t most);
+/// Reads a time from `least` to `most` seconds, such as `2` or `0.25`.
+Result<std::chrono::nanoseconds> parse_seconds(std::string_view what, std::string_view text,
+                                               double least, double most);
 
 /// Exact, and readable by `parse_size`: `3977`, `64K`.
 std::string format_size(std::uint64_t bytes);
