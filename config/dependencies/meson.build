@@ -2,7 +2,7 @@
 threads_dep = dependency('threads')
 fmt_dep = dependency('fmt', include_type: 'system')
 cli11_dep = dependency('CLI11', include_type: 'system')
-yaml_dep = dependency('yaml-cpp', include_type: 'system')
+yaml_dep = dependency('yaml-0.1', include_type: 'system')
 json_dep = dependency('nlohmann_json', include_type: 'system')
 hwloc_dep = dependency('hwloc', include_type: 'system')
 ibverbs_dep = dependency('libibverbs', include_type: 'system')

@@ -1,10 +1,8 @@
 #include "settings/tunables.hpp"
 
 #include <fmt/format.h>
-#include <strings.h>
 
 #include <algorithm>
-#include <cctype>
 #include <type_traits>
 
 #include "wire/text.hpp"
@@ -105,13 +103,6 @@ bool is_of_type(const Tunable<Owner>& tunable) {
     return std::holds_alternative<Value Owner::*>(tunable.field);
 }
 
-/// These end up in socket names and command lines, where other characters would mean something.
-bool is_plain_name(std::string_view text) {
-    return std::all_of(text.begin(), text.end(), [](unsigned char c) {
-        return (c < 0x80 && std::isalnum(c) != 0) || c == '_' || c == '-' || c == '.';
-    });
-}
-
 template <class Value, class Owner>
 std::optional<Value> parse_value(const Tunable<Owner>& tunable, std::string_view text) {
     if constexpr (std::is_same_v<Value, bool>) {
@@ -120,7 +111,8 @@ std::optional<Value> parse_value(const Tunable<Owner>& tunable, std::string_view
         if (text == "sleep") return Idle::sleep;
         if (text == "poll") return Idle::poll;
     } else if constexpr (std::is_same_v<Value, std::string>) {
-        if (std::ssize(text) <= tunable.max && is_plain_name(text)) return std::string{text};
+        // These end up in socket names and command lines, where other characters mean something.
+        if (std::ssize(text) <= tunable.max && text::is_plain_name(text)) return std::string{text};
     } else {
         const auto number = text::parse_integer(text);
         const auto only = tunable.only;
@@ -184,10 +176,7 @@ std::span<const Tunable<Limits>> table() {
 }
 
 std::optional<bool> parse_flag(std::string_view text) {
-    const auto is = [text](std::string_view word) {
-        return text.size() == word.size() &&
-               strncasecmp(text.data(), word.data(), word.size()) == 0;
-    };
+    const auto is = [text](std::string_view word) { return text::same_word(text, word); };
     if (is("on") || is("1") || is("true") || is("yes") || is("y")) return true;
     if (is("off") || is("0") || is("false") || is("no") || is("n")) return false;
     return std::nullopt;

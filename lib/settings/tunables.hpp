@@ -57,6 +57,11 @@ const Tunable<Owner>* find_tunable(std::string_view name) {
     return nullptr;
 }
 
+/// One that a `ko2iblnd` option can set: not the driver, which would claim every net.
+inline const Tunable<Tunables>* find_module_tunable(std::string_view name) {
+    return name == "driver" ? nullptr : find_tunable<Tunables>(name);
+}
+
 /// Every spelling that lnetctl or a kernel module takes: `1`, `on`, `True`, `Y`...
 std::optional<bool> parse_flag(std::string_view text);
 

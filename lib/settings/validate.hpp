@@ -15,4 +15,8 @@ Result<> check_interface_name(std::string_view name);
 /// Both would be the same NI.
 bool same_interface(const InterfaceSettings& a, const InterfaceSettings& b) noexcept;
 
+inline bool same_route(const RouteSettings& a, const RouteSettings& b) noexcept {
+    return a.net == b.net && a.gateway == b.gateway;
+}
+
 }  // namespace ulnet::settings

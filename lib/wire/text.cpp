@@ -2,14 +2,46 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 
 namespace ulnet::text {
+namespace {
+
+constexpr std::size_t longest_quoted = 80;
+
+char lower_case(char c) noexcept {
+    return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+}
+
+}  // namespace
 
 std::string_view trim(std::string_view text) noexcept {
     const auto first = text.find_first_not_of(blanks);
     if (first == std::string_view::npos) return {};
     return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+}
+
+std::string_view without_bom(std::string_view text) noexcept {
+    constexpr std::string_view bom = "\xef\xbb\xbf";
+    return text.substr(text.starts_with(bom) ? bom.size() : 0);
+}
+
+std::string_view take_line(std::string_view& text) noexcept {
+    const auto line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    return line;
+}
+
+std::string lower(std::string_view text) {
+    std::string lowered{text};
+    for (char& c : lowered) c = lower_case(c);
+    return lowered;
+}
+
+bool same_word(std::string_view a, std::string_view b) noexcept {
+    return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                      [](char x, char y) { return lower_case(x) == lower_case(y); });
 }
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
@@ -48,8 +80,21 @@ std::optional<std::int64_t> parse_integer(std::string_view text) noexcept {
 }
 
 std::string quote(std::string_view text) {
-    constexpr std::size_t longest = 80;
-    return fmt::format("{:?}{}", text.substr(0, longest), text.size() > longest ? "..." : "");
+    return fmt::format("{:?}{}", text.substr(0, longest_quoted),
+                       text.size() > longest_quoted ? "..." : "");
+}
+
+std::string mention(std::string_view text) {
+    const bool ordinary = !text.empty() && text.size() <= longest_quoted && is_plain_name(text);
+    return ordinary ? std::string{text} : quote(text);
+}
+
+bool is_plain_name(std::string_view text) noexcept {
+    return std::all_of(text.begin(), text.end(), [](char c) {
+        const char letter = lower_case(c);
+        return (letter >= 'a' && letter <= 'z') || (c >= '0' && c <= '9') || c == '_' || c == '-' ||
+               c == '.';
+    });
 }
 
 }  // namespace ulnet::text

@@ -30,7 +30,7 @@ ALLOWED: dict[str, set[str]] = {
     "lib/lnd": BELOW_LND,
     "lib/lnet": BELOW_LND | {API, "lib/lnd"},
     "lib/runtime": BELOW_LND | {API, "lib/lnd", "lib/lnet", "lib/settings"},
-    "lib/settings": FOUNDATION,
+    "lib/settings": FOUNDATION | {"lib/wire"},
     "lib/selftest": FOUNDATION | {API},
     "drivers/builtin.cpp": DRIVER | DRIVERS,
     **dict.fromkeys(DRIVERS, DRIVER),

@@ -51,7 +51,7 @@ public:
     /// Adds the files to what is here. An interface, route or peer that is here already is
     /// replaced, and a global tunable that they leave out keeps its value. Module options are
     /// defaults for every file of the call, in whatever order, and for later calls.
-    /// An error starts with `FILE:LINE:`, and then nothing has changed.
+    /// A broken file's error starts with `FILE:LINE:`. After any error, nothing has changed.
     Result<> read(std::span<const std::string> paths, const HostFacts& host = HostFacts::local());
     /// The same, for text that is in memory.
     Result<> parse(std::span<const ConfigText> files, const HostFacts& host = HostFacts::local());
