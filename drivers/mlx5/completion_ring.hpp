@@ -34,8 +34,11 @@ public:
     /// `received`.
     std::uint32_t length() const noexcept { return rte_be_to_cpu_32(cqe_->byte_cnt); }
     /// `received`: a short message comes in the entry, and the adapter leaves its buffer alone.
-    void complete_buffer(std::byte* buffer) const noexcept {
-        if ((cqe_->op_own & (MLX5_INLINE_SCATTER_32 | MLX5_INLINE_SCATTER_64)) == 0) return;
+    bool holds_message() const noexcept {
+        return (cqe_->op_own & (MLX5_INLINE_SCATTER_32 | MLX5_INLINE_SCATTER_64)) != 0;
+    }
+    /// Writes up to 64 bytes, however short the message.
+    void copy_message(std::byte* buffer) const noexcept {
         if ((cqe_->op_own & MLX5_INLINE_SCATTER_32) != 0) {
             std::memcpy(buffer, cqe_, 32);
         } else {
@@ -91,6 +94,7 @@ private:
 
 class CompletionRing {
 public:
+    CompletionRing() = default;
     explicit CompletionRing(const mlx5dv_cq& cq) noexcept
         // In a slot of 128 bytes, the CQE proper is the second half.
         : first_{static_cast<std::byte*>(cq.buf) + cq.cqe_size - sizeof(mlx5_cqe64)},
@@ -99,6 +103,8 @@ public:
           count_{cq.cqe_cnt},
           slot_size_{cq.cqe_size},
           number_{cq.cqn} {}
+
+    bool empty() const noexcept { return written(consumed_) == nullptr; }
 
     /// Takes the next entry, if the adapter has written it.
     Entry take() noexcept {
@@ -169,12 +175,12 @@ private:
         at(to)->op_own = (at(to)->op_own & ~MLX5_CQE_OWNER_MASK) | owner;
     }
 
-    std::byte* first_;
-    volatile rte_be32_t* record_;
-    std::byte* doorbell_;
-    std::uint32_t count_;
-    std::uint32_t slot_size_;
-    std::uint32_t number_;
+    std::byte* first_ = nullptr;
+    volatile rte_be32_t* record_ = nullptr;
+    std::byte* doorbell_ = nullptr;
+    std::uint32_t count_ = 0;
+    std::uint32_t slot_size_ = 0;
+    std::uint32_t number_ = 0;
     std::uint32_t consumed_ = 0;
     std::uint32_t events_ = 0;
 };

@@ -1,2 +1,2 @@
-ulnet_sources += files()
+ulnet_sources += files('driver.cpp', 'loopback.cpp', 'transport.cpp')
 ulnet_deps += mlx5_dep

@@ -43,6 +43,7 @@ public:
     static constexpr std::uint32_t largest_request = 4;
     static constexpr std::uint32_t max_inline = largest_request * block_size - inline_offset;
 
+    SendRing() = default;
     SendRing(const mlx5dv_qp& qp, std::uint32_t qp_number) noexcept
         : blocks_{static_cast<std::byte*>(qp.sq.buf)},
           record_{&qp.dbrec[MLX5_SND_DBR]},
@@ -159,11 +160,11 @@ private:
         fence_ = RTE_BE64(std::uint64_t{MLX5_WQE_CTRL_INITIATOR_SMALL_FENCE} << 32);
     }
 
-    std::byte* blocks_;
-    volatile rte_be32_t* record_;
+    std::byte* blocks_ = nullptr;
+    volatile rte_be32_t* record_ = nullptr;
     rte_be64_t fence_ = 0;  ///< For the second word of the next control segment.
-    std::uint32_t mask_;
-    std::uint32_t qp_field_;
+    std::uint32_t mask_ = 0;
+    std::uint32_t qp_field_ = 0;
     // Counts of blocks, which wrap.
     std::uint32_t head_ = 0;
     std::uint32_t last_ = 0;  ///< Where the last WQE starts.
@@ -175,26 +176,26 @@ class ReceiveRing {
 public:
     static constexpr std::uint32_t stride = sizeof(mlx5_wqe_data_seg);
 
+    ReceiveRing() = default;
     explicit ReceiveRing(const mlx5dv_qp& qp) noexcept
         : slots_{static_cast<mlx5_wqe_data_seg*>(qp.rq.buf)},
           record_{&qp.dbrec[MLX5_RCV_DBR]},
           mask_{qp.rq.wqe_cnt - 1} {}
 
-    /// The adapter may use the buffer at once: receives need no doorbell.
-    void post(Extent buffer) noexcept {
-        slots_[head_ & mask_] = pointer_to(buffer);
-        publish(record_, ++head_);
-    }
+    void add(Extent buffer) noexcept { slots_[head_++ & mask_] = pointer_to(buffer); }
+    /// Hands the adapter the buffers added. It needs no doorbell for them.
+    void post() noexcept { publish(record_, head_); }
 
-    /// The buffer of the oldest receive, which has just completed.
-    std::byte* take() noexcept {
-        return reinterpret_cast<std::byte*>(rte_be_to_cpu_64(slots_[tail_++ & mask_].addr));
+    /// The buffer that the next receive CQE is about.
+    std::byte* oldest() const noexcept {
+        return reinterpret_cast<std::byte*>(rte_be_to_cpu_64(slots_[tail_ & mask_].addr));
     }
+    void drop_oldest() noexcept { ++tail_; }
 
 private:
-    mlx5_wqe_data_seg* slots_;
-    volatile rte_be32_t* record_;
-    std::uint32_t mask_;
+    mlx5_wqe_data_seg* slots_ = nullptr;
+    volatile rte_be32_t* record_ = nullptr;
+    std::uint32_t mask_ = 0;
     std::uint16_t head_ = 0;
     std::uint16_t tail_ = 0;
 };

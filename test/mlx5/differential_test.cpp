@@ -137,7 +137,9 @@ public:
     }
 
     void post_receive(ibv_qp* qp, Extent buffer) override {
-        ends_.at(qp->qp_num).receives.post(buffer);
+        ReceiveRing& receives = ends_.at(qp->qp_num).receives;
+        receives.add(buffer);
+        receives.post();
     }
 
     std::vector<Report> poll() override {
@@ -145,12 +147,13 @@ public:
         while (const Entry entry = completions_.take()) {
             End& end = ends_.at(entry.qp_number());
             Report report{entry.qp_number(), 0, entry.status(), 0};
-            std::byte* buffer = entry.of_request() ? nullptr : end.receives.take();
+            std::byte* buffer = end.receives.oldest();
+            if (!entry.of_request()) end.receives.drop_oldest();
             report.id = entry.of_request() ? end.ids.at(entry.index()) : rig::address(buffer);
             if (report.status != IBV_WC_SUCCESS) report.detail = entry.vendor_error();
             if (entry.received()) {
                 report.detail = entry.length();
-                entry.complete_buffer(buffer);
+                if (entry.holds_message()) entry.copy_message(buffer);
             }
             reports.push_back(report);
         }

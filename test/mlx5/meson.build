@@ -3,6 +3,7 @@ mlx5_model_dep = declare_dependency(
   dependencies: [mlx5_dep, ibverbs_dep],
   link_whole: static_library(
     'mlx5_model',
+    'model/connection_manager.cpp',
     'model/doorbell_watch.cpp',
     'model/kernel.cpp',
     'model/nic.cpp',
@@ -18,8 +19,41 @@ mlx5_model_dep = declare_dependency(
 mlx5_test = executable(
   'mlx5_test',
   'differential_test.cpp',
+  'driver_test.cpp',
   'model_test.cpp',
-  dependencies: [test_main_dep, mlx5_model_dep],
+  dependencies: [test_main_dep, rig_dep, mlx5_model_dep],
   override_options: test_options,
 )
 test('mlx5', mlx5_test, env: test_env, suite: 'mlx5', timeout: 120)
+
+# The verbs driver works the model through libmlx5, so its passing is what vouches for the model.
+conformance_on_model = executable(
+  'conformance_on_model',
+  'conformance_main.cpp',
+  dependencies: [conformance_dep, mlx5_model_dep],
+  override_options: test_options,
+)
+foreach run : [
+  ['verbs', 'verbs', '64'],
+  ['mlx5', 'mlx5', '64'],
+  ['mlx5', 'mlx5', '128'],
+  ['mlx5', 'verbs', '64'],
+]
+  test(
+    'conformance of @0@ to @1@ with @2@-byte CQEs'.format(run[0], run[1], run[2]),
+    conformance_on_model,
+    args: ['127.0.0.1@o2ib,driver=' + run[0], '127.0.0.2@o2ib,driver=' + run[1]],
+    env: {'MLX5_CQE_SIZE': run[2]},
+    suite: 'mlx5',
+    timeout: 120,
+  )
+endforeach
+
+test(
+  'on-hardware',
+  pytest,
+  args: [pytest_args, files('test_on_hardware.py')],
+  depends: conformance_on_model,
+  env: test_env,
+  suite: 'mlx5',
+)

@@ -48,7 +48,8 @@ protected:
     }
 
     void send_small() {
-        far_receives.post(extent(4096, 4096));
+        far_receives.add(extent(4096, 4096));
+        far_receives.post();
         near.send(extent(0, 100));
     }
 
@@ -203,7 +204,7 @@ TEST_F(Mlx5Model, ReusingSendBlocksThatNoCqeHasFreedIsAViolation) {
 }
 
 TEST_F(Mlx5Model, OverrunningAReceiveRingIsAViolation) {
-    for (unsigned n = 0; n < rig::Adapter::queue_depth; ++n) far_receives.post(extent(0, 1));
+    for (unsigned n = 0; n < rig::Adapter::queue_depth; ++n) far_receives.add(extent(0, 1));
     send_small();
     near.ring(doorbell);
     EXPECT_EQ(violations_after_step(), "a receive ring was overrun\n");

@@ -14,6 +14,9 @@ namespace ulnet::model {
 namespace {
 
 constexpr unsigned fixed_registers = 16, queue_limit = 32768;
+constexpr std::uint16_t own_lid = 1;
+/// The second in sysfs.
+constexpr ibv_gid roce_gid{.raw = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, 0, 0, 1}};
 
 /// A command and its reply are each the core's struct, and then the provider's.
 class Command {
@@ -53,7 +56,7 @@ private:
 /// Numbers are reused at once, which is the hardest case for a driver.
 template <class Table>
 std::uint32_t lowest_unused(const Table& table, std::uint32_t number) {
-    for (auto used = table.begin(); used != table.end() && used->first == number; ++used) ++number;
+    while (table.contains(number)) ++number;
     return number;
 }
 
@@ -100,14 +103,15 @@ int query_device(Command& command) {
 
 int query_port(Command& command) {
     auto& reply = command.reply<ib_uverbs_query_port_resp>();
-    reply.state = IBV_PORT_ACTIVE;
+    reply.state = nic().defect == Defect::port_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE;
     reply.max_mtu = reply.active_mtu = IBV_MTU_4096;
     reply.max_msg_sz = 1 << 30;
-    reply.lid = 1;
-    reply.gid_tbl_len = reply.pkey_tbl_len = 1;
+    reply.lid = nic().ethernet ? 0 : own_lid;
+    reply.gid_tbl_len = 2;
+    reply.pkey_tbl_len = 1;
     reply.active_width = 2;   // Four lanes
     reply.active_speed = 32;  // of 25 Gb/s.
-    reply.link_layer = IBV_LINK_LAYER_INFINIBAND;
+    reply.link_layer = nic().ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND;
     return 0;
 }
 
@@ -209,7 +213,7 @@ int create_qp(Context& context, Command& command) {
     const unsigned fixed = 1 + context.next_fixed_register++ % (fixed_registers - 1);
     auto* rings = reinterpret_cast<std::byte*>(request.buf_addr);
     const Qp qp{.context = &context,
-                .number = lowest_unused(nic().qps, 0x10203),
+                .number = nic().next_qp_number.value_or(lowest_unused(nic().qps, 0x10203)),
                 .user_index = request.uidx,
                 .pd = core.pd_handle,
                 .send_cq = &nic().cqs.at(core.send_cq_handle),
@@ -226,6 +230,7 @@ int create_qp(Context& context, Command& command) {
                 .scatters_to_cqe = (request.flags & MLX5_QP_FLAG_SCATTER_CQE) != 0,
                 .events = {.file = context.async_events, .user_handle = core.user_handle}};
     nic().qps.emplace(qp.number, qp);
+    nic().next_qp_number.reset();
 
     auto& reply = command.reply<ib_uverbs_create_qp_resp>();
     reply.qp_handle = reply.qpn = qp.number;
@@ -252,9 +257,15 @@ unsigned required_for(ibv_qp_state state) {
 }
 
 bool may_move(ibv_qp_state from, ibv_qp_state to, unsigned mask) {
-    if (to == IBV_QPS_ERR) return true;
+    if (to == IBV_QPS_ERR || to == IBV_QPS_RESET) return true;
     if (to == from) return to == IBV_QPS_INIT || to == IBV_QPS_RTS;
     return to == from + 1 && to <= IBV_QPS_RTS && (mask & required_for(to)) == required_for(to);
+}
+
+bool leads_home(const ib_uverbs_qp_dest& path) {
+    if (!nic().ethernet) return path.dlid == own_lid;
+    return path.is_global != 0 && path.sgid_index == own_gid_index() &&
+           std::memcmp(path.dgid, &roce_gid, sizeof roce_gid) == 0;
 }
 
 int modify_qp(Command& command) {
@@ -264,9 +275,14 @@ int modify_qp(Command& command) {
                            ? static_cast<ibv_qp_state>(request.qp_state)
                            : qp.state;
     if (!may_move(qp.state, state, request.attr_mask)) return EINVAL;
+    if ((request.attr_mask & IBV_QP_AV) != 0 && !leads_home(request.dest)) return ENETUNREACH;
     if ((request.attr_mask & IBV_QP_DEST_QPN) != 0) qp.peer = request.dest_qp_num;
     if ((request.attr_mask & IBV_QP_ACCESS_FLAGS) != 0) qp.access = request.qp_access_flags;
     qp.state = state;
+    if (state == IBV_QPS_RESET) {
+        qp.announced = qp.executed = qp.reported = qp.received = 0;
+        qp.fence_due = false;
+    }
     if (state == IBV_QPS_ERR) run_queues(qp);
     return 0;
 }
@@ -288,7 +304,10 @@ int attributes_for(ibv_qp_state state, std::uint32_t peer_qp_number, ibv_qp_attr
                   .path_mtu = IBV_MTU_4096,
                   .dest_qp_num = peer_qp_number,
                   .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-                  .ah_attr = {.dlid = 1, .port_num = 1},
+                  .ah_attr = {.grh = {.dgid = roce_gid, .sgid_index = 1},
+                              .dlid = own_lid,
+                              .is_global = nic().ethernet,
+                              .port_num = 1},
                   .port_num = 1};
     return static_cast<int>(IBV_QP_STATE | required_for(state));
 }

@@ -52,9 +52,25 @@ int attributes_for(ibv_qp_state state, std::uint32_t peer_qp_number, ibv_qp_attr
 /// Makes the QP's next request fail with this syndrome.
 void fail_next_request(std::uint32_t qp_number, std::uint8_t syndrome);
 
+/// Gives the next QP this number, which is not in use, instead of the lowest that is free.
+void number_next_qp(std::uint32_t qp_number);
+
 /// Ways of being a different adapter from the one that the driver expects.
-enum class Defect : std::uint8_t { none, garbles_inline_data, ignores_invalidation, no_windows };
+enum class Defect : std::uint8_t {
+    none,
+    garbles_inline_data,
+    misplaces_writes,
+    ignores_invalidation,
+    never_notifies,
+    no_windows,
+    port_down,
+};
 void set_defect(Defect defect);
+
+/// Makes the port one for RoCE, or else for InfiniBand as at first. No device may be open.
+void use_ethernet(bool ethernet);
+/// Which of the port's GIDs goes with its addresses.
+int own_gid_index();
 
 struct Census {
     std::uint64_t sends = 0;

@@ -29,7 +29,7 @@ std::uint64_t take_register(std::byte* where) {
 
 void check_send_doorbell(const Nic& nic, const std::byte* doorbell, std::uint64_t value) {
     const auto named = nic.qps.find((value >> 8) & index_mask);
-    if (named == nic.qps.end()) return;  // Destroyed since.
+    if (named == nic.qps.end() || named->second.state == IBV_QPS_RESET) return;
     const Qp& qp = named->second;
     const auto covered = static_cast<std::int16_t>(qp.read_record(MLX5_SND_DBR) - (value >> 40));
     if (qp.doorbell != doorbell) nic.violate("a doorbell was rung on another QP's register");
@@ -49,7 +49,9 @@ void hear_send_doorbells(Nic& nic) {
         }
     }
     for (auto& [number, qp] : nic.qps) {
-        if (rung.contains(qp.doorbell)) qp.announced = qp.read_record(MLX5_SND_DBR);
+        if (rung.contains(qp.doorbell) && qp.state != IBV_QPS_RESET) {
+            qp.announced = qp.read_record(MLX5_SND_DBR);
+        }
     }
 }
 
@@ -68,7 +70,7 @@ void notify_if_due(Cq& cq) {
     if (!cq.armed || ((*cq.armed ^ cq.produced) & index_mask) == 0) return;
     cq.spent_sequence = *cq.armed >> 28;
     cq.armed.reset();
-    cq.events.raise();
+    if (nic().defect != Defect::never_notifies) cq.events.raise();
 }
 
 [[noreturn]] void run_nic() {
@@ -196,10 +198,19 @@ void fail_next_request(std::uint32_t qp_number, std::uint8_t syndrome) {
     nic().qps.at(qp_number).planted_syndrome = syndrome;
 }
 
+void number_next_qp(std::uint32_t qp_number) {
+    const std::lock_guard lock{nic().mutex};
+    nic().next_qp_number = qp_number;
+}
+
 void set_defect(Defect defect) {
     const std::lock_guard lock{nic().mutex};
     nic().defect = defect;
 }
+
+void use_ethernet(bool ethernet) { nic().ethernet = ethernet; }
+
+int own_gid_index() { return nic().ethernet ? 1 : 0; }
 
 Census census() {
     const std::lock_guard lock{nic().mutex};

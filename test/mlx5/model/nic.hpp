@@ -5,6 +5,7 @@
 
 #include <infiniband/mlx5dv.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -119,11 +120,13 @@ struct Nic {
     std::map<std::uint32_t, Cq> cqs;
     std::map<std::uint32_t, Qp> qps;
     std::map<std::uint32_t, Key> keys;  ///< By a key's upper 24 bits.
+    std::optional<std::uint32_t> next_qp_number;
     std::uint32_t last_pd = 0;
     std::uint8_t last_tag = 0;
 
     unsigned steppers = 0;
     Defect defect = Defect::none;
+    std::atomic<bool> ethernet = false;
     Census census;
     std::string* violations = nullptr;
 

@@ -139,6 +139,7 @@ Verdict deliver_write(Qp& peer, const mlx5_wqe_raddr_seg& sink, Bytes message) {
         peer.events.raise(IBV_EVENT_QP_ACCESS_ERR);
         return MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR;
     }
+    if (nic().defect == Defect::misplaces_writes) ++target;
     std::copy(message.begin(), message.end(), target);
     ++nic().census.writes;
     return success;
