@@ -49,18 +49,28 @@ std::optional<int> parse_command_line(CLI::App& app, int argc, char** argv, Node
     return std::nullopt;
 }
 
-Result<Settings> load_settings(const NodeOptions& options) {
-    Settings settings;
-    if (!options.configs.empty()) return fail(Errc::unsupported, "--config is not supported");
+Result<Config> load_config(const NodeOptions& options) {
+    const auto bad_usage = [](const Error& error) {
+        return fail(Errc::invalid_argument, error.message);
+    };
+    Config config;
+    if (!options.configs.empty()) {
+        if (const auto read = config.read(options.configs); !read) return bad_usage(read.error());
+    }
     for (const std::string& spec : options.interfaces) {
-        auto interface = parse_interface(spec);
-        if (!interface) return fail(Errc::invalid_argument, interface.error().message);
-        settings.interfaces.push_back(std::move(*interface));
+        if (const auto added = config.add_interface(spec); !added) return bad_usage(added.error());
     }
     if (!options.idle.empty()) {
+        Settings settings = config.settings();
         settings.global.idle = options.idle == "poll" ? Idle::poll : Idle::sleep;
+        config.update(std::move(settings));
     }
-    return settings;
+    if (const std::string warning = config.warning(); !warning.empty()) complain(warning);
+    return config;
+}
+
+Result<Settings> load_settings(const NodeOptions& options) {
+    return load_config(options).map([](const Config& config) { return config.settings(); });
 }
 
 void complain(std::string_view message) {

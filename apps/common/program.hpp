@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include <ulnet/settings.hpp>
+#include <ulnet/config.hpp>
 
 namespace CLI {
 class App;
@@ -31,6 +31,8 @@ struct NodeOptions {
 std::optional<int> parse_command_line(CLI::App& app, int argc, char** argv, NodeOptions& options);
 
 /// Reads the files, printing their warnings, then applies the other options. Opens no device.
+Result<Config> load_config(const NodeOptions& options);
+/// The same, without the parts that ulnet ignores.
 Result<Settings> load_settings(const NodeOptions& options);
 
 /// Prints `PROGRAM: message` on standard error.
