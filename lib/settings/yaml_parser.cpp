@@ -191,8 +191,22 @@ private:
     std::size_t values_ = 0, copied_bytes_ = 0;
 };
 
+/// What comes with text copied from a web page. YAML would take it for part of a key or a value.
+void refuse_pasted_marks(std::string_view rest) {
+    for (unsigned number = 1; !rest.empty(); ++number) {
+        const auto line = text::take_line(rest);
+        if (line.starts_with("```")) throw BrokenFile{number, "remove the Markdown fence"};
+        if (line.substr(0, line.find('#')).find("\u00a0") != std::string_view::npos) {
+            throw BrokenFile{number, "replace the non-breaking space with a plain one"};
+        }
+    }
+}
+
 }  // namespace
 
-std::vector<YamlNode> parse_yaml(std::string_view text) { return Parser{text}.sections(); }
+std::vector<YamlNode> parse_yaml(std::string_view text) {
+    refuse_pasted_marks(text);
+    return Parser{text}.sections();
+}
 
 }  // namespace ulnet::settings
