@@ -1,6 +1,16 @@
 # One program for each part of the library: name -> sources.
 unit_tests = {}
 unit_tests += {'eal': files('eal_test.cpp')}
+unit_tests += {'driver': files('driver/registry_test.cpp', 'driver/shared_heap_test.cpp')}
+unit_tests += {
+  'settings': files(
+    'settings/config_test.cpp',
+    'settings/lnetctl_test.cpp',
+    'settings/modprobe_test.cpp',
+    'settings/tunables_test.cpp',
+  ),
+}
+unit_tests += {'wire': files('wire/message_test.cpp', 'wire/nid_test.cpp')}
 
 foreach name, sources : unit_tests
   program = executable(
