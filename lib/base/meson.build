@@ -1,1 +1,1 @@
-ulnet_sources += files('error.cpp', 'names.cpp', 'log.cpp')
+ulnet_sources += files('error.cpp', 'names.cpp', 'log.cpp', 'ring.cpp')

@@ -1,1 +1,11 @@
-ulnet_sources += files()
+ulnet_sources += files(
+  'attempts.cpp',
+  'connector.cpp',
+  'engine.cpp',
+  'lifecycle.cpp',
+  'peer_record.cpp',
+  'receive.cpp',
+  'rendezvous.cpp',
+  'send.cpp',
+  'trace.cpp',
+)

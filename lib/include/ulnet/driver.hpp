@@ -126,7 +126,8 @@ public:
     virtual void adopt(Lane& lane, void* owner) noexcept = 0;
     /// Follows `Channel::disconnect`; nothing more is posted or released. Without the peer's
     /// help, `drained` soon says that all grants, loans and buffers of the lane are void, and
-    /// that the device touches no memory for it. Frames that had arrived may still be reported.
+    /// that the device touches no memory for it. Frames that had arrived may still be reported,
+    /// and those not released stay readable until the Channel is destroyed.
     virtual void drain(Lane& lane) noexcept = 0;
 
     /// Rings the doorbell of every lane that has work staged.

@@ -96,6 +96,7 @@ private:
     friend class Shard;
     Queue(runtime::ShardCore& shard, lnet::EventQueue& events) noexcept
         : shard_{&shard}, events_{&events} {}
+    Errc refusal() const noexcept;
 
     runtime::ShardCore* shard_ = nullptr;
     lnet::EventQueue* events_ = nullptr;

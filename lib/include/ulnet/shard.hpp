@@ -5,11 +5,9 @@
 
 #include <ulnet/counters.hpp>
 #include <ulnet/queue.hpp>
+#include <ulnet/tick.hpp>
 
 namespace ulnet {
-
-/// Time since some moment before the process started. It never goes back.
-using Tick = std::chrono::nanoseconds;
 
 class Shard;
 

@@ -1,0 +1,81 @@
+#pragma once
+
+/// \file
+/// What a peer's request turns into: a key to match, an event, and a response.
+
+#include "lnet/portals.hpp"
+#include "wire/lnet_header.hpp"
+
+namespace ulnet::lnet {
+
+[[gnu::always_inline]] inline std::uint32_t requested_length(
+    const wire::LnetHeader& request) noexcept {
+    return request.type == wire::LnetType::get ? request.length : request.payload_length;
+}
+
+[[gnu::always_inline]] inline Key key_of(const wire::LnetHeader& request,
+                                         const Peer* source) noexcept {
+    return {request.portal,
+            request.match_bits,
+            request.type == wire::LnetType::get ? Access::get : Access::put,
+            request.source_pid,
+            request.source,
+            source};
+}
+
+[[gnu::always_inline]] inline Nid initiator_of(const wire::LnetHeader& request,
+                                               const Peer* source) noexcept {
+    return source != nullptr ? source->primary->nid : request.source;
+}
+
+/// The queue must have room.
+[[gnu::always_inline]] inline void add_event(const MatchEntry& entry,
+                                             const wire::LnetHeader& request, Nid initiator,
+                                             InterfaceId interface, Claim claim, Errc status,
+                                             bool last) noexcept {
+    EventQueue& queue = *entry.queue;
+    const std::uint64_t user = entry.user;
+    Event& event = *queue.cursor++;
+    event.user = user;
+    event.peer = initiator;
+    event.type = request.type == wire::LnetType::get ? EventType::get : EventType::put;
+    event.status = status;
+    event.last = last;
+    event.maybe_delivered = true;
+    event.length = claim.length;
+    event.offset = claim.offset;
+    event.requested = requested_length(request);
+    event.match_bits = request.match_bits;
+    event.header_data = request.header_data;
+    event.source = request.source;
+    event.pid = request.source_pid;
+    event.portal = request.portal;
+    event.interface = interface;
+}
+
+/// The event of a request that is over. It ends the entry if that was only waiting for it.
+[[gnu::always_inline]] inline void report_arrival(Portals& portals, MatchEntry& entry,
+                                                  const wire::LnetHeader& request, Nid initiator,
+                                                  InterfaceId interface, Claim claim,
+                                                  Errc status) noexcept {
+    const bool last = entry.unlinking && entry.busy == 0;
+    add_event(entry, request, initiator, interface, claim, status, last);
+    if (last) portals.destroy(entry);
+}
+
+/// The ACK that says that `length` bytes were taken, or the REPLY that brings as many.
+[[gnu::always_inline]] inline wire::LnetHeader response_to(const wire::LnetHeader& request,
+                                                           std::uint32_t length) noexcept {
+    const bool get = request.type == wire::LnetType::get;
+    return {.destination = request.source,
+            .source = request.destination,
+            .destination_pid = request.source_pid,
+            .source_pid = lustre_pid,
+            .type = get ? wire::LnetType::reply : wire::LnetType::ack,
+            .payload_length = get ? length : 0,
+            .handle = request.handle,
+            .match_bits = get ? 0 : request.match_bits,
+            .length = get ? 0 : length};
+}
+
+}  // namespace ulnet::lnet

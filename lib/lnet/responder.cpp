@@ -1,0 +1,336 @@
+// Messages that come whole, in a frame of their own or as records of a packed one.
+
+#include "lnet/responder.hpp"
+
+#include <ulnet/ping.hpp>
+
+#include "lnet/arrival.hpp"
+#include "lnet/stack.hpp"
+
+namespace ulnet::lnet {
+namespace {
+
+using lnd::Taken;
+using wire::LnetHeader;
+using wire::LnetType;
+using wire::Record;
+
+/// Copies a payload. It is worthless if its lender gave up meanwhile.
+[[gnu::always_inline]] inline Errc fetch(std::byte* to, const std::byte* payload,
+                                         std::uint32_t length, driver::Lane* lender) noexcept {
+    copy_payload(to, payload, length);
+    return lender == nullptr || lender->lender_alive() ? Errc::ok : Errc::disconnected;
+}
+
+}  // namespace
+
+Responder::Screening Responder::screen(const Path& path, const LnetHeader& header) const noexcept {
+    if (header.destination != path.local) {
+        const bool misdirected = header.destination.net() == path.local.net() ||
+                                 stack_.rails.is_local(header.destination);
+        return misdirected ? Screening::malformed : Screening::drop;
+    }
+    const bool routed = header.source.net() != path.local.net();
+    const bool refused = routed && stack_.global.drop_asym_route &&
+                         !stack_.routes.leads_to(header.source.net(), *path.peer);
+    return refused || header.source == any_nid ? Screening::drop : Screening::deliver;
+}
+
+const Peer* Responder::source_of(const Path& path, const LnetHeader& header) const noexcept {
+    return header.source == path.remote ? path.peer : stack_.peers.find(header.source);
+}
+
+Taken Responder::drop(std::uint32_t length) noexcept {
+    ++stack_.counters.drop_count;
+    stack_.counters.drop_length += length;
+    return Taken::yes;
+}
+
+/// One peer's share is all that it could have asked for, and leaves some for the others.
+[[gnu::always_inline]] inline bool Responder::can_queue_response(const Path& path) noexcept {
+    return stack_.responses.available() &&
+           path.responses < stack_.responses.status().capacity / 5 * 4;
+}
+
+[[gnu::always_inline]] inline bool Responder::respond_at_once(Path& path,
+                                                              const LnetHeader& response,
+                                                              const std::byte* data) noexcept {
+    return wire::fits_record(response, path.local, path.remote) &&
+           stack_.engine.send_copy(path, wire::to_record(response), data);
+}
+
+void Responder::queue_response(Path& path, Operation& operation, LnetHeader response,
+                               std::byte* data) noexcept {
+    operation.header = response;
+    operation.data = data;
+    operation.length = response.payload_length;
+    operation.peer = operation.queue != nullptr ? operation.peer : response.destination;
+    operation.is_response = true;
+    ++path.responses;
+    Timers::stop(operation);
+    stack_.timers.start(operation, stack_.global.transaction_timeout * 1000);
+    stack_.engine.send(path, operation);
+}
+
+void Responder::queue_reply(Path& path, Message message, MatchEntry& entry, Claim claim) noexcept {
+    Operation& arrival = *stack_.responses.make();
+    remember(arrival, path, message.header, message.peer);
+    assign(arrival, entry, claim);
+    queue_response(path, arrival, response_to(message.header, claim.length),
+                   entry.data + claim.offset);
+}
+
+[[gnu::noinline]] Taken Responder::take_unmatched(Path& path, Message message) noexcept {
+    const LnetHeader& header = message.header;
+    const bool get = header.type == LnetType::get;
+    if (header.portal != ping_portal || header.match_bits != ping_match_bits) {
+        const bool waits = !get && header.portal < portal_count && is_lazy(header.portal);
+        return waits ? keep_waiting(path, message) : drop(header.payload_length);
+    }
+    if (!can_queue_response(path)) return Taken::later;
+    std::span<std::byte> reply;
+    if (get) {
+        reply = stack_.discovery.info_for(header.source.net());
+        if (header.offset > reply.size()) return drop(0);
+        reply = reply.subspan(header.offset);
+        reply = reply.first(std::min<std::size_t>(reply.size(), header.length));
+    } else {
+        std::array<std::byte, Discovery::reply_room> info;
+        const std::uint32_t length = std::min<std::uint32_t>(header.payload_length, info.size());
+        if (fetch(info.data(), message.payload, length, message.lender) != Errc::ok)
+            return drop(length);
+        stack_.discovery.take_push(header.source, {info.data(), length});
+    }
+    ++stack_.counters.recv_count;
+    stack_.counters.recv_length += header.payload_length;
+    if (get || header.handle != wire::no_ack) {
+        queue_response(path, *stack_.responses.make(),
+                       response_to(header, get ? reply.size() : header.payload_length),
+                       reply.data());
+    }
+    return Taken::yes;
+}
+
+[[gnu::always_inline]] inline Taken Responder::take_put(Path& path,
+                                                        const Message& message) noexcept {
+    const LnetHeader& header = message.header;
+    Portals& portals = stack_.portals;
+    MatchEntry* entry =
+        header.portal < portal_count ? portals.find(key_of(header, message.peer)) : nullptr;
+    if (entry == nullptr) return take_unmatched(path, message);
+    const bool acks = header.handle != wire::no_ack && entry->ack;
+    if (!entry->queue->has_room() || (acks && !can_queue_response(path))) return Taken::later;
+    const std::optional<Claim> claim = entry->fit(header.offset, header.payload_length);
+    if (!claim) return drop(header.payload_length);
+
+    portals.charge(*entry, *claim);
+    const Errc status =
+        fetch(entry->data + claim->offset, message.payload, claim->length, message.lender);
+    report_arrival(portals, *entry, header, initiator_of(header, message.peer),
+                   InterfaceId{path.interface}, *claim, status);
+    ++stack_.counters.recv_count;
+    stack_.counters.recv_length += claim->length;
+    if (acks && status == Errc::ok) {
+        const LnetHeader ack = response_to(header, claim->length);
+        if (!respond_at_once(path, ack, message.payload))
+            queue_response(path, *stack_.responses.make(), ack, nullptr);
+    }
+    return Taken::yes;
+}
+
+[[gnu::always_inline]] inline Taken Responder::take_get(Path& path,
+                                                        const Message& message) noexcept {
+    const LnetHeader& header = message.header;
+    Portals& portals = stack_.portals;
+    MatchEntry* entry =
+        header.portal < portal_count ? portals.find(key_of(header, message.peer)) : nullptr;
+    if (entry == nullptr) return take_unmatched(path, message);
+    if (!entry->queue->has_room()) return Taken::later;
+    const std::optional<Claim> claim = entry->fit(header.offset, header.length);
+    if (!claim) return drop(0);
+
+    if (respond_at_once(path, response_to(header, claim->length), entry->data + claim->offset)) {
+        portals.charge(*entry, *claim);
+        report_arrival(portals, *entry, header, initiator_of(header, message.peer),
+                       InterfaceId{path.interface}, *claim, Errc::ok);
+    } else if (can_queue_response(path)) {
+        queue_reply(path, message, *entry, *claim);
+    } else {
+        return Taken::later;
+    }
+    ++stack_.counters.recv_count;
+    return Taken::yes;
+}
+
+Operation* Responder::awaited(wire::Handle handle, LnetType response) const noexcept {
+    const std::uint64_t kind = handle.object_cookie & slot_mask;
+    if (handle.interface_cookie != handle.object_cookie ||
+        (kind != whole_operation && kind != whole_probe)) {
+        return nullptr;
+    }
+    const Pool<Operation>& pool = kind == whole_probe ? stack_.responses : stack_.operations;
+    Operation* operation = pool.find_shifted(handle.object_cookie, slot_bits);
+    if (operation == nullptr || !operation->is_request() || !operation->expects_response ||
+        !operation->left || operation->responded || operation->stage == lnd::Stage::idle) {
+        return nullptr;
+    }
+    // An ACK can overtake the news that its PUT has gone.
+    if (response == LnetType::ack)
+        return operation->header.type == LnetType::put ? operation : nullptr;
+    return operation->header.type == LnetType::get && !operation->holds_memory ? operation
+                                                                               : nullptr;
+}
+
+[[gnu::noinline]] Taken Responder::answer_operation(Message message) noexcept {
+    const LnetHeader& header = message.header;
+    Operation* operation = awaited(header.handle, header.type);
+    const std::uint32_t length =
+        header.type == LnetType::ack ? header.length : header.payload_length;
+    if (operation == nullptr || length > operation->taken) {
+        ++stack_.counters.late_responses;
+        return drop(header.payload_length);
+    }
+    ++stack_.counters.recv_count;
+    stack_.counters.recv_length += header.payload_length;
+    std::array<std::byte, Discovery::reply_room> ping_reply;
+    std::byte* sink =
+        operation->role == Operation::Role::probe ? ping_reply.data() : operation->data;
+    const Errc status = fetch(sink, message.payload, header.payload_length, message.lender);
+    operation->taken = length;
+    operation->responded = status == Errc::ok;
+    if (stack_.engine.withdraw(*operation)) {
+        stack_.reporter.conclude(*operation, status, {sink, header.payload_length});
+    }
+    return Taken::yes;
+}
+
+[[gnu::always_inline]] inline Taken Responder::take_response(const Message& message) noexcept {
+    const LnetHeader& header = message.header;
+    const bool ack = header.type == LnetType::ack;
+    const std::uint64_t handle = header.handle.object_cookie, slot = handle & slot_mask;
+    const std::uint32_t length = ack ? header.length : header.payload_length;
+    Batch* batch = slot < Batch::capacity && header.handle.interface_cookie == handle
+                       ? stack_.batches.find_shifted(handle, slot_bits)
+                       : nullptr;
+    if (batch == nullptr || batch->stage != lnd::Stage::awaits_response ||
+        batch->type != (ack ? EventType::acked : EventType::replied) ||
+        (batch->pending >> slot & 1) == 0 || length > batch->lengths[slot]) {
+        return answer_operation(message);
+    }
+    EventQueue& queue = *batch->queue;
+    if (!queue.has_room()) return Taken::later;
+
+    const Errc status =
+        ack ? Errc::ok : fetch(batch->sinks[slot], message.payload, length, message.lender);
+    queue.add_final(batch->users[slot], batch->peer, batch->type, status, true, length);
+    --queue.outstanding;
+    if (!queue.proxy) --stack_.under_way;
+    ++stack_.counters.recv_count;
+    stack_.counters.recv_length += header.payload_length;
+    batch->pending &= ~(std::uint64_t{1} << slot);
+    if (batch->pending == 0) stack_.reporter.retire(*batch);
+    return Taken::yes;
+}
+
+Taken Responder::receive(Path& path, const LnetHeader& header, const std::byte* payload) noexcept {
+    const Screening screening = screen(path, header);
+    if (screening == Screening::malformed) return Taken::malformed;
+    if (screening == Screening::drop) return drop(header.payload_length);
+    const Message message{header, payload, nullptr, source_of(path, header)};
+    const Taken taken = header.type == LnetType::put   ? take_put(path, message)
+                        : header.type == LnetType::get ? take_get(path, message)
+                                                       : take_response(message);
+    if (taken == Taken::yes) ++path.received;
+    return taken;
+}
+
+/// Takes records for as long as they are the commonest kind: a PUT that wants no ACK, holds its
+/// payload, and fits a plain entry. Returns the position after them. This loop sets the
+/// small-message rate; `take_put` would do the same for each.
+[[gnu::noinline]] std::uint32_t Responder::take_plain_puts(Path& path,
+                                                           const lnd::Frame& frame) noexcept {
+    Portals& portals = stack_.portals;
+    const Nid source = path.remote, initiator = path.peer->primary->nid;
+    const InterfaceId interface { path.interface };
+    const std::byte* in = frame.data + frame.position;
+    const std::byte* const end = frame.data + frame.length;
+    std::uint64_t count = 0, bytes = 0;
+    while (end - in >= Record::fixed_size) {
+        const Record record = wire::read_record(in);
+        const std::size_t length = record.length(),
+                          size = Record::fixed_size + Record::padded(length);
+        if (!record.plain_put() || size > static_cast<std::size_t>(end - in)) break;
+        const MatchEntry* entry =
+            portals.find_quickly(record.portal(), record.match_bits, Access::put);
+        if (entry == nullptr || !entry->plain || record.offset + length > entry->size ||
+            !entry->queue->has_room()) {
+            break;
+        }
+        std::byte* to = entry->data + record.offset;
+        add_event(*entry, wire::to_header(record, LnetType::put, false, source, any_nid), initiator,
+                  interface, {record.offset, static_cast<std::uint32_t>(length)}, Errc::ok, false);
+        copy_payload(to, in + Record::fixed_size, length);
+        in += size;
+        ++count;
+        bytes += length;
+    }
+    path.received += count;
+    stack_.counters.recv_count += count;
+    stack_.counters.recv_length += bytes;
+    return in - frame.data;
+}
+
+Taken Responder::receive_records(lnd::Connection& connection, lnd::Frame& frame) noexcept {
+    Path& path = static_cast<Path&>(*connection.link);
+    while (frame.position < frame.length) {
+        const std::byte* in = frame.data + frame.position;
+        const std::uint32_t left = frame.length - frame.position;
+        if (left < Record::fixed_size) return Taken::malformed;
+        Record record = wire::read_record(in);
+        if (record.plain_put()) {
+            const std::uint32_t before =
+                std::exchange(frame.position, take_plain_puts(path, frame));
+            if (frame.position != before) continue;
+        }
+        const std::uint32_t size = record.size();
+        if (size > left || record.length() > max_payload) return Taken::malformed;
+        if (record.wants_ack()) record.handle = wire::read_ack_handle(in);
+        const std::byte* payload = in + record.body_offset();
+        driver::Lane* lender = nullptr;
+        if (record.lent()) {
+            // Its frame will never complete, so the sender knows that the rest may be lost.
+            if (!connection.established()) return Taken::yes;
+            if (!connection.lends()) return Taken::malformed;
+            lender = connection.lane;
+            payload =
+                lender->borrow(wire::load_native<std::uint64_t>(payload), record.payload_length());
+            if (payload == nullptr) return Taken::malformed;
+        }
+        const auto message = [&](LnetType type) {
+            return Message{
+                wire::to_header(record, type, record.wants_ack(), path.remote, path.local), payload,
+                lender, path.peer};
+        };
+        Taken taken = Taken::yes;
+        switch (record.type()) {
+            case LnetType::put:
+                taken = take_put(path, message(LnetType::put));
+                break;
+            case LnetType::get:
+                taken = take_get(path, message(LnetType::get));
+                break;
+            case LnetType::ack:
+                taken = take_response(message(LnetType::ack));
+                break;
+            case LnetType::reply:
+                taken = take_response(message(LnetType::reply));
+                break;
+        }
+        if (taken != Taken::yes) return taken;
+        frame.position += size;
+        ++path.received;
+    }
+    return Taken::yes;
+}
+
+}  // namespace ulnet::lnet
