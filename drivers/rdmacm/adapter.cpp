@@ -41,6 +41,13 @@ std::size_t pinned_bytes() {
     return kibibytes * 1024;
 }
 
+/// Soft-RoCE lets a write through a window reach all of the registration behind it. It also binds
+/// again whenever it retransmits, which fails the connection for one lost packet.
+bool has_sound_windows(const ibv_device_attr& device) {
+    constexpr std::uint32_t soft_roce = 0xffffff;
+    return device.vendor_id != soft_roce;
+}
+
 void add_counters(const fs::path& directory, InterfaceStatus& status) {
     std::error_code absent;
     for (const auto& file : fs::directory_iterator{directory, absent}) {
@@ -80,7 +87,7 @@ int numa_node(const ibv_device& device) {
     return read_number<int>(fs::path{device.ibdev_path} / "device/numa_node").value_or(-1);
 }
 
-Result<std::unique_ptr<Adapter>> Adapter::open(const rdma_cm_id& id, Heap& heap, bool use_windows) {
+Result<std::unique_ptr<Adapter>> Adapter::open(const rdma_cm_id& id, Heap& heap, Windows windows) {
     ibv_device* device = id.verbs->device;
     if (device->transport_type == IBV_TRANSPORT_IWARP) {
         return fail(Errc::no_device, fmt::format("{} is an iWARP device, which ulnet does not "
@@ -103,8 +110,9 @@ Result<std::unique_ptr<Adapter>> Adapter::open(const rdma_cm_id& id, Heap& heap,
     adapter->gid_ = id.route.addr.addr.ibaddr.sgid;
     constexpr unsigned type_2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
     // Virtual functions may claim windows that they are not allowed to make.
-    adapter->has_windows_ = use_windows && (adapter->limits_.device_cap_flags & type_2) != 0 &&
-                            adapter->make_window() != nullptr;
+    adapter->has_windows_ =
+        (windows == Windows::if_present || has_sound_windows(adapter->limits_)) &&
+        (adapter->limits_.device_cap_flags & type_2) != 0 && adapter->make_window() != nullptr;
     return adapter;
 }
 

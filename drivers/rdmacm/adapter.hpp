@@ -19,13 +19,15 @@ struct PinnedBuffer {
     MrHandle registration;
 };
 
+/// Where grants are memory windows. Elsewhere each is a registration of its own.
+enum class Windows : bool { if_sound, if_present };
+
 /// One port of an RDMA device, with a protection domain. It belongs to management.
 class Adapter {
 public:
     /// Opens the port that `id` is bound to. The context is not librdmacm's, which the whole
     /// process shares, so nobody else takes its asynchronous events.
-    static Result<std::unique_ptr<Adapter>> open(const rdma_cm_id& id, Heap& heap,
-                                                 bool use_windows);
+    static Result<std::unique_ptr<Adapter>> open(const rdma_cm_id& id, Heap& heap, Windows windows);
 
     ibv_context* context() const noexcept { return context_.get(); }
     ibv_pd* pd() const noexcept { return pd_.get(); }

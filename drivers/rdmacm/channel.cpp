@@ -165,8 +165,7 @@ void RdmaChannel::disconnect() {
     if (std::exchange(qp_started_, false)) change_state(*lane_->qp(), IBV_QPS_ERR);
     state_ = State::over;
     leave(*this);
-    // The kernel sends whichever of a reject, a disconnect and its reply the handshake calls for.
-    id_.reset();
+    if (id_) device_.hang_up(std::move(id_));
 }
 
 void RdmaChannel::fail_soon(Errc error) {

@@ -20,6 +20,7 @@ public:
     static Result<std::unique_ptr<Channel>> dial(RdmaDevice& device, std::uint32_t address);
     /// `id` is that of a peer's request, or null.
     RdmaChannel(RdmaDevice& device, IdHandle id);
+    ~RdmaChannel() override { disconnect(); }
 
     Result<Lane*> create(unsigned shard, unsigned depth) override;
     void connect(std::span<const std::byte> private_data) override;

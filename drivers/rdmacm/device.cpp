@@ -33,7 +33,7 @@ Result<std::unique_ptr<Device>> open(const DeviceRequest& request, const Backend
     if (!host) return fail(host.error());
     auto listener = Listener::bind(*host, request.interface.tunables.service);
     if (!listener) return fail(listener.error());
-    auto adapter = Adapter::open(*listener->id, *request.heap, backend.use_windows);
+    auto adapter = Adapter::open(*listener->id, *request.heap, backend.windows);
     if (!adapter) return fail(adapter.error());
     if (auto suited = backend.check(**adapter); !suited) return fail(suited.error());
 
@@ -112,6 +112,15 @@ void RdmaDevice::report_failure(RdmaChannel& channel) {
     own_events_.ring();
 }
 
+/// A message that is lost leaves the peer with half a connection. One that cannot even be sent
+/// makes soft-RoCE deaf to every later one.
+void RdmaDevice::hang_up(IdHandle id) {
+    id->context = nullptr;
+    if (link_ == Link::down || address_watch_.has_news() || !adapter_->port_active()) {
+        hanging_up_.push_back(std::move(id));
+    }
+}
+
 bool RdmaDevice::next_event(DeviceEvent& event) {
     for (unsigned step = 0; step < steps_per_call; ++step) {
         const auto source = sources_.ready();
@@ -168,8 +177,8 @@ bool RdmaDevice::read_connection_event(DeviceEvent& event) {
         case RDMA_CM_EVENT_ADDR_CHANGE:
             return report_removal("has lost its address to another port", event);
         default:
-            return heard.id != listener_.id.get() && static_cast<RdmaChannel*>(heard.id->context)
-                                                         ->hear(heard.event, heard.status, event);
+            auto* channel = static_cast<RdmaChannel*>(heard.id->context);
+            return channel != nullptr && channel->hear(heard.event, heard.status, event);
     }
 }
 
@@ -189,6 +198,7 @@ bool RdmaDevice::read_adapter_event(DeviceEvent& event) {
             return report_removal("has overrun a completion queue", event);
         case IBV_EVENT_PORT_ACTIVE:
         case IBV_EVENT_PORT_ERR:
+        case IBV_EVENT_GID_CHANGE:
             return check_link(event);
         default:
             // A QP's own errors reach its lane, as flushes.
@@ -206,7 +216,17 @@ bool RdmaDevice::check_link(DeviceEvent& event) {
         }
         host_.running = place && place->running;
     }
-    return report_link(host_.running && adapter_->port_active() ? Link::up : Link::down, event);
+    if (!host_.running || !adapter_->port_active()) return report_link(Link::down, event);
+    if (link_ == Link::down) {
+        // RoCE learns of an address a moment after IP does, and says so with an event.
+        const auto trial = Listener::bind(host_, 0);
+        if (!trial) return false;
+        if (trial->id->verbs != listener_.id->verbs || trial->id->port_num != adapter_->port()) {
+            return report_removal("has lost its address to another port", event);
+        }
+    }
+    hanging_up_.clear();
+    return report_link(Link::up, event);
 }
 
 bool RdmaDevice::report_link(Link link, DeviceEvent& event) {

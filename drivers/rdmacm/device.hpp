@@ -36,6 +36,9 @@ public:
     const Tunables& tunables() const noexcept { return tunables_; }
     rdma_event_channel& events() const noexcept { return *listener_.events; }
     void report_failure(RdmaChannel& channel);
+    /// Destroys the identifier, for which the kernel sends the reject, disconnect or reply that
+    /// is due. While the link is down, that waits for it to return.
+    void hang_up(IdHandle id);
 
 private:
     enum class Link : std::uint8_t { up, down, removed };
@@ -57,6 +60,7 @@ private:
     Steward steward_;
     std::vector<std::unique_ptr<QueueCore>> queues_;
     AddressWatch address_watch_;
+    std::vector<IdHandle> hanging_up_;
     List<RdmaChannel> failed_;
     Bell own_events_;
     DescriptorSet sources_;

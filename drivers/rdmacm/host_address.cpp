@@ -4,6 +4,7 @@
 #include <ifaddrs.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
+#include <poll.h>
 
 #include <memory>
 #include <vector>
@@ -100,6 +101,11 @@ AddressWatch::AddressWatch()
     if (socket_ && ::bind(fd(), reinterpret_cast<const sockaddr*>(&groups), sizeof groups) != 0) {
         socket_ = {};
     }
+}
+
+bool AddressWatch::has_news() const noexcept {
+    pollfd watched{fd(), POLLIN, 0};
+    return ::poll(&watched, 1, 0) == 1;
 }
 
 void AddressWatch::clear() const noexcept {

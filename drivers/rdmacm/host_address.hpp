@@ -35,6 +35,7 @@ public:
     AddressWatch();
     /// Negative, with errno set, if there can be no watch.
     int fd() const noexcept { return socket_.get(); }
+    bool has_news() const noexcept;
     void clear() const noexcept;
 
 private:

@@ -17,8 +17,7 @@ struct Backend {
     std::string_view name;
     Result<> (*check)(Adapter& adapter);
     std::unique_ptr<QueueCore> (*make_queue)(Adapter& adapter, Steward& steward);
-    /// Off, it treats the device as one that has no memory windows.
-    bool use_windows = true;
+    Windows windows = Windows::if_sound;
 };
 
 template <Transport T>
