@@ -93,6 +93,8 @@ void Side::manage() {
             requests.back()->events.push_back(std::move(event));
         } else if (event.channel != nullptr) {
             static_cast<End*>(event.channel->owner)->events.push_back(std::move(event));
+        } else {
+            news.push_back(event.kind);
         }
     }
 }

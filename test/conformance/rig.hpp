@@ -87,6 +87,7 @@ struct Side {
     std::vector<driver::MemoryKey> keys;
     std::list<End> ends;
     std::deque<End*> requests;
+    std::deque<Event> news;  ///< The events that are of no channel.
     std::size_t burst = 32;  ///< The room given to `poll`.
     bool polled = true;      ///< If false, `Rig::step` only flushes its queues.
     unsigned woken = 0;
