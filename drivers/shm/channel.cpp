@@ -8,10 +8,11 @@
 
 namespace ulnet::driver::shm {
 
-Result<std::unique_ptr<ShmChannel>> ShmChannel::open(ShmDevice& device, FileDescriptor socket,
+Result<std::unique_ptr<ShmChannel>> ShmChannel::open(ShmDevice& device, OwnSocket socket,
                                                      const SocketName* peer_name) {
     auto channel = std::make_unique<ShmChannel>(device, std::move(socket));
-    if (!device.watch(EPOLL_CTL_ADD, channel->socket_, EPOLLIN | EPOLLONESHOT, channel.get())) {
+    if (!device.watch(EPOLL_CTL_ADD, channel->socket_.get(), EPOLLIN | EPOLLONESHOT,
+                      channel.get())) {
         return fail_with_errno("watch a socket for shm");
     }
     channel->state_ = peer_name != nullptr ? State::dialling : State::awaiting_request;
@@ -20,14 +21,14 @@ Result<std::unique_ptr<ShmChannel>> ShmChannel::open(ShmDevice& device, FileDesc
     return channel;
 }
 
-ShmChannel::ShmChannel(ShmDevice& device, FileDescriptor socket)
+ShmChannel::ShmChannel(ShmDevice& device, OwnSocket socket)
     : device_{device}, socket_{std::move(socket)} {}
 
 ShmChannel::~ShmChannel() {
     if (device_.inherited()) return;
-    // Closing is not enough while a forked child holds the socket too.
+    // Closing is not enough while a child that has yet to exec holds the socket too.
     disconnect();
-    device_.watch(EPOLL_CTL_DEL, socket_, 0, nullptr);
+    device_.watch(EPOLL_CTL_DEL, socket_.get(), 0, nullptr);
 }
 
 Result<Lane*> ShmChannel::create(unsigned shard, unsigned depth) {
@@ -105,7 +106,7 @@ void ShmChannel::enter(State state) {
     }
     if (state == State::closed) return;
     const bool due = state == State::dialled || state == State::failing;
-    device_.watch(EPOLL_CTL_MOD, socket_, (due ? EPOLLOUT : EPOLLIN) | EPOLLONESHOT, this);
+    device_.watch(EPOLL_CTL_MOD, socket_.get(), (due ? EPOLLOUT : EPOLLIN) | EPOLLONESHOT, this);
 }
 
 void ShmChannel::fail_with(Errc error) {

@@ -20,9 +20,9 @@ class ShmDevice;
 class ShmChannel final : public Channel, public Hook<> {
 public:
     /// With a name it dials. Without, the socket was accepted and a request is expected.
-    static Result<std::unique_ptr<ShmChannel>> open(ShmDevice& device, FileDescriptor socket,
+    static Result<std::unique_ptr<ShmChannel>> open(ShmDevice& device, OwnSocket socket,
                                                     const SocketName* peer_name);
-    ShmChannel(ShmDevice& device, FileDescriptor socket);
+    ShmChannel(ShmDevice& device, OwnSocket socket);
     ~ShmChannel() override;
 
     Result<Lane*> create(unsigned shard, unsigned depth) override;
@@ -57,7 +57,7 @@ private:
     void fail_with(Errc error);
 
     ShmDevice& device_;
-    FileDescriptor socket_;
+    OwnSocket socket_;
     State state_ = State::closed;
     Errc error_ = Errc::ok;
     SocketName peer_name_;

@@ -37,14 +37,14 @@ ShmDevice::ShmDevice(const DeviceRequest& request)
     : interface_{request.interface}, heap_{*request.heap} {}
 
 ShmDevice::~ShmDevice() {
-    // Callers are refused even while a forked child holds the socket.
+    // Callers are refused even while a child that has yet to exec holds the socket.
     if (listener_ && !inherited()) ::shutdown(listener_.get(), SHUT_RDWR);
 }
 
 Result<> ShmDevice::start(unsigned shards) {
     const auto add = [this](FileDescriptor& file, int fd) {
         file = FileDescriptor{fd};
-        return file && watch(EPOLL_CTL_ADD, file, EPOLLIN, &file);
+        return file && watch(EPOLL_CTL_ADD, file.get(), EPOLLIN, &file);
     };
     epoll_ = FileDescriptor{::epoll_create1(EPOLL_CLOEXEC)};
     if (!epoll_ || !add(timer_, ::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) ||
@@ -67,7 +67,7 @@ Result<> ShmDevice::listen() {
     listener_ = std::move(*socket);
     if (::bind(listener_.get(), name->get(), name->length) == 0 &&
         ::listen(listener_.get(), SOMAXCONN) == 0 &&
-        watch(EPOLL_CTL_ADD, listener_, EPOLLIN, &listener_)) {
+        watch(EPOLL_CTL_ADD, listener_.get(), EPOLLIN, &listener_)) {
         return {};
     }
     if (errno != EADDRINUSE) return fail_with_errno("listen for shm peers");
@@ -127,13 +127,14 @@ bool ShmDevice::step(ShmChannel& channel, DeviceEvent& event) {
 }
 
 void ShmDevice::accept_caller() {
-    FileDescriptor socket{
-        ::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
+    auto socket = OwnSocket::made_by([this] {
+        return ::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    });
     if (!socket) {
         if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return;
         warn(fail_with_errno("accept it").value().message);
         // The caller is still waiting, and would keep the listener readable.
-        watch(EPOLL_CTL_MOD, listener_, 0, &listener_);
+        watch(EPOLL_CTL_MOD, listener_.get(), 0, &listener_);
         return start_timer(descriptor_pause);
     }
     if (!peer_is_same_user(socket.get())) return warn("it comes from another user");
@@ -143,10 +144,9 @@ void ShmDevice::accept_caller() {
     callers_.emplace(key, std::move(*channel));
 }
 
-bool ShmDevice::watch(int operation, const FileDescriptor& file, std::uint32_t events,
-                      void* tag) noexcept {
+bool ShmDevice::watch(int operation, int file, std::uint32_t events, void* tag) noexcept {
     epoll_event event{events, {.ptr = tag}};
-    return ::epoll_ctl(epoll_.get(), operation, file.get(), &event) == 0;
+    return ::epoll_ctl(epoll_.get(), operation, file, &event) == 0;
 }
 
 void ShmDevice::retry_soon(ShmChannel& channel) {
@@ -161,7 +161,7 @@ void ShmDevice::start_timer(std::chrono::nanoseconds delay) {
 
 void ShmDevice::retry() {
     start_timer(0ns);
-    watch(EPOLL_CTL_MOD, listener_, EPOLLIN, &listener_);
+    watch(EPOLL_CTL_MOD, listener_.get(), EPOLLIN, &listener_);
     List<ShmChannel> due;
     due.swap(retrying_);
     while (ShmChannel* channel = take_first(due)) channel->proceed();

@@ -36,7 +36,7 @@ public:
 
     // For its channels.
 
-    bool watch(int operation, const FileDescriptor& file, std::uint32_t events, void* tag) noexcept;
+    bool watch(int operation, int file, std::uint32_t events, void* tag) noexcept;
     void retry_soon(ShmChannel& channel);
     /// Logs why a connection was refused.
     void warn(const std::string& cause);
@@ -44,7 +44,7 @@ public:
     void explain(Errc error);
     PeerMaps& peer_maps() noexcept { return peer_maps_; }
     int heap_fd() const noexcept { return heap_.fd(); }
-    /// True in a forked child, which shares every descriptor with its parent.
+    /// True in a forked child, which shares the epoll set with its parent.
     bool inherited() const noexcept { return process_ != ::getpid(); }
 
 private:
@@ -58,7 +58,8 @@ private:
     InterfaceSettings interface_;
     Heap& heap_;
     pid_t process_ = ::getpid();
-    FileDescriptor epoll_, listener_, timer_, help_;
+    FileDescriptor epoll_, timer_, help_;
+    OwnSocket listener_;
     log::Limited warnings_;
     PeerMaps peer_maps_;
     std::vector<std::unique_ptr<ShmQueue>> queues_;

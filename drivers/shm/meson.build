@@ -3,6 +3,7 @@ ulnet_sources += files(
   'device.cpp',
   'driver.cpp',
   'lane.cpp',
+  'own_socket.cpp',
   'peer_maps.cpp',
   'queue.cpp',
   'socket.cpp',

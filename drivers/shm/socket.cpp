@@ -61,8 +61,9 @@ Result<SocketName> SocketName::of(const InterfaceSettings& interface, std::uint3
     return name;
 }
 
-Result<FileDescriptor> open_socket() {
-    FileDescriptor socket{::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+Result<OwnSocket> open_socket() {
+    auto socket = OwnSocket::made_by(
+        [] { return ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); });
     if (!socket) return fail_with_errno("create a socket for shm");
     return socket;
 }

@@ -15,6 +15,7 @@
 
 #include "base/file_descriptor.hpp"
 #include "shm/layout.hpp"
+#include "shm/own_socket.hpp"
 
 namespace ulnet::driver::shm {
 
@@ -28,7 +29,7 @@ struct SocketName {
     socklen_t length = 0;
 };
 
-Result<FileDescriptor> open_socket();
+Result<OwnSocket> open_socket();
 bool peer_is_same_user(int socket) noexcept;
 
 // These three fail with `exhausted` if they are worth another try.

@@ -8,3 +8,11 @@ test(
   suite: 'shm',
   timeout: 120,
 )
+
+shm_failure_test = executable(
+  'failure_test',
+  'failure_test.cpp',
+  dependencies: rig_dep,
+  override_options: test_options,
+)
+test('failures', shm_failure_test, suite: 'shm', timeout: 120)
