@@ -27,37 +27,41 @@ public:
         : address_{static_cast<std::byte*>(address)}, half_size_{half_size} {}
 
     const void* address() const noexcept { return address_; }
-    std::uint32_t blueflame_blocks() const noexcept { return half_size_ / block_size; }
+    std::uint32_t blueflame_size() const noexcept { return half_size_; }
 
     /// Names the last WQE. The adapter fetches everything up to it.
     void ring(const std::byte* wqe) noexcept {
-        store_word(begin(), wqe);
+        store<std::uint64_t>(begin(), wqe);
         end();
     }
 
-    /// Hands over a whole WQE, which saves the adapter a fetch. `block_at(n)` is its n-th block.
-    template <class BlockAt>
-    void blueflame(std::uint32_t blocks, BlockAt block_at) noexcept {
-        volatile std::uint64_t* to = begin();
-        for (std::uint32_t n = 0; n < blocks; ++n) {
+    /// Hands over a whole WQE, which saves the adapter a fetch. `next_block` gives its blocks.
+    template <class NextBlock>
+    void blueflame(std::uint32_t size, NextBlock next_block) noexcept {
+        using Vector = std::uint64_t __attribute__((vector_size(16)));
+        std::byte* to = begin();
+        const std::byte* const last = to + size;
+        do {
             // The stores must ascend, which memcpy does not promise.
-            const std::byte* block = block_at(n);
-#pragma GCC unroll 8
-            for (std::uint32_t at = 0; at < block_size; at += 8) store_word(to++, block + at);
-        }
+            const std::byte* block = next_block();
+#pragma GCC unroll 4
+            for (std::size_t at = 0; at < block_size; at += sizeof(Vector))
+                store<Vector>(to + at, block + at);
+        } while ((to += block_size) != last);
         end();
     }
 
 private:
-    static void store_word(volatile std::uint64_t* to, const std::byte* from) noexcept {
-        std::uint64_t word;
+    template <class Word>
+    static void store(std::byte* to, const std::byte* from) noexcept {
+        Word word;
         std::memcpy(&word, from, sizeof word);
-        *to = word;
+        *reinterpret_cast<volatile Word*>(to) = word;
     }
 
-    volatile std::uint64_t* begin() const noexcept {
+    std::byte* begin() const noexcept {
         rte_wmb();  // The record must be visible first, and this memory is not ordered with it.
-        return reinterpret_cast<volatile std::uint64_t*>(address_ + offset_);
+        return address_ + offset_;
     }
 
     void end() noexcept {
@@ -67,7 +71,7 @@ private:
 
     std::byte* address_ = nullptr;
     std::uint32_t half_size_ = 0;
-    std::uint32_t offset_ = 0;
+    std::size_t offset_ = 0;
 };
 
 }  // namespace ulnet::driver::mlx5

@@ -54,8 +54,14 @@ private:
     };
 
     struct Visitor {
+        Buffers& buffers;
+
         static End& end(void* lane) noexcept { return *static_cast<End*>(lane); }
-        void received(void* lane, std::uint32_t length) { end(lane).arrivals.push_back(length); }
+        std::byte* received(void* lane, std::uint32_t length) {
+            const std::size_t n = end(lane).arrivals.size();
+            end(lane).arrivals.push_back(length);
+            return buffers.received[n % sizes.size()].data();
+        }
         void sent(void* lane) noexcept { --end(lane).batches; }
         void failed(void* lane, ibv_wc_status status) noexcept {
             if (end(lane).status == IBV_WC_SUCCESS) end(lane).status = status;
@@ -79,7 +85,7 @@ private:
 
         int error = cq_.open(transport_, 2 * (qp_size.sends + qp_size.receives), channel_.get());
         for (End* end : {&source_, &target_}) {
-            if (error == 0) error = end->qp.open(transport_, cq_, qp_size);
+            if (error == 0) error = end->qp.open(transport_, cq_, qp_size, registration_->lkey);
             if (error != 0) return fail(rdmacm::system_error("make its queues", error));
             cq_.attach(end->qp, end);
         }
@@ -100,11 +106,14 @@ private:
 
     Result<> send(std::span<const std::uint32_t> lengths) {
         for (std::size_t n = 0; n < lengths.size(); ++n) {
-            target_.qp.receive(buffers_->received[n].data(), registration_->lkey);
-            source_.qp.send(scramble(buffers_->sent[n]), lengths[n], registration_->lkey);
+            target_.qp.receive(receives_++, buffers_->received[n].data());
+            std::byte* frame = scramble(buffers_->sent[n]);
+            if (!source_.qp.send_copy(frame, lengths[n])) {
+                source_.qp.send(frame, lengths[n], registration_->lkey);
+            }
         }
         target_.arrivals.clear();
-        if (!target_.qp.ring_receives()) return defect("a receive could not be posted");
+        if (!target_.qp.ring_receives(receives_)) return defect("a receive could not be posted");
         if (auto done = complete(source_, "a send", lengths.size()); !done) return done;
         for (std::size_t n = 0; n < lengths.size(); ++n) {
             if (target_.arrivals[n] != lengths[n] ||
@@ -171,7 +180,8 @@ private:
         ++end.batches;
         if (!end.qp.ring_sends()) return defect(what + " could not be posted");
         const bool woken = await_event();
-        for (Visitor visitor;; std::this_thread::sleep_for(std::chrono::microseconds{20})) {
+        for (Visitor visitor{*buffers_};;
+             std::this_thread::sleep_for(std::chrono::microseconds{20})) {
             const bool late = std::chrono::steady_clock::now() > deadline;
             cq_.poll(rdmacm::poll_burst, visitor);
             if (end.status != IBV_WC_SUCCESS) {
@@ -204,7 +214,7 @@ private:
     rdmacm::CompletionChannelHandle channel_;
     typename T::Cq cq_;
     End source_, target_;
-    std::uint32_t counter_ = 0;
+    std::uint32_t receives_ = 0, counter_ = 0;
 };
 
 }  // namespace ulnet::driver::mlx5

@@ -35,7 +35,8 @@ Result<> Transport::open(rdmacm::Adapter& adapter) {
                             adapter.name(), std::generic_category().message(errno)));
 }
 
-int Transport::Qp::open(Transport& transport, Cq& cq, rdmacm::QpSize size) {
+int Transport::Qp::open(Transport& transport, Cq& cq, rdmacm::QpSize size,
+                        std::uint32_t receive_key) {
     // libmlx5 allows each request the room of a bind, which is also that of our longest inline
     // send. It would add any inline data that we declared to that.
     ibv_qp_init_attr attributes{.send_cq = cq.get(),
@@ -60,7 +61,7 @@ int Transport::Qp::open(Transport& transport, Cq& cq, rdmacm::QpSize size) {
     }
     number_ = qp_->qp_num;
     sends_ = SendRing{rings, number_};
-    receives_ = ReceiveRing{rings};
+    receives_ = ReceiveRing{rings, frame_size, receive_key};
     return 0;
 }
 
@@ -82,13 +83,18 @@ void Transport::Cq::attach(Qp& qp, void* lane) noexcept {
     link_to(qp.number_) = &qp;
 }
 
-ibv_wc_status Transport::Cq::explain_failure(Entry entry, Qp& qp) noexcept {
-    if (!entry.of_request()) qp.receives_.drop_oldest();
+void Transport::Cq::detach(Qp& qp) noexcept {
+    link_to(qp.number_) = qp.next_in_bucket_;
+    recent_tag_ = Entry::no_qp_tag;
+}
+
+ibv_wc_status Transport::Cq::explain_failure(const mlx5_cqe64& cqe) noexcept {
+    const Entry entry{&cqe, cqe.op_own};
     const ibv_wc_status status = entry.status();
     if (status != IBV_WC_WR_FLUSH_ERR) {
         log::info("mlx5: a %s of QP %#x failed: %s, vendor syndrome %#x",
-                  entry.of_request() ? "request" : "receive", qp.number_, ibv_wc_status_str(status),
-                  entry.vendor_error());
+                  entry.of_request() ? "request" : "receive", entry.qp_number(),
+                  ibv_wc_status_str(status), entry.vendor_error());
     }
     return status;
 }

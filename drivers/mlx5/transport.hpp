@@ -39,24 +39,22 @@ private:
 
 class Transport::Qp {
 public:
-    int open(Transport& transport, Cq& cq, rdmacm::QpSize size);
+    int open(Transport& transport, Cq& cq, rdmacm::QpSize size, std::uint32_t receive_key);
     ibv_qp* get() const noexcept { return qp_.get(); }
 
-    void receive(std::byte* data, std::uint32_t key) noexcept {
-        receives_.add({data, frame_size, key});
-    }
-    bool ring_receives() noexcept {
-        receives_.post();
+    void receive(std::uint32_t count, std::byte* data) noexcept { receives_.set(count, data); }
+    bool ring_receives(std::uint32_t count) noexcept {
+        receives_.post(count);
         return true;
     }
 
-    bool send(std::byte* frame, std::uint32_t length, std::uint32_t key) noexcept {
-        if (length > SendRing::max_inline) {
-            sends_.send({frame, length, key});
-            return false;
-        }
+    bool send_copy(std::byte* frame, std::uint32_t length) noexcept {
+        if (length > SendRing::max_inline) return false;
         sends_.send_inline(frame, length);
         return true;
+    }
+    void send(std::byte* frame, std::uint32_t length, std::uint32_t key) noexcept {
+        sends_.send({frame, length, key});
     }
     void write(const Memory& source, Sink sink) noexcept {
         sends_.write(extent_of(source), sink.address, sink.key);
@@ -93,30 +91,23 @@ public:
     ibv_cq* get() const noexcept { return cq_.get(); }
 
     void attach(Qp& qp, void* lane) noexcept;
-    void detach(Qp& qp) noexcept { link_to(qp.number_) = qp.next_in_bucket_; }
+    void detach(Qp& qp) noexcept;
 
     template <class Visitor>
     unsigned poll(unsigned limit, Visitor& visitor) noexcept {
-        unsigned count = 0;
-        for (; count < limit; ++count) {
-            const Entry entry = ring_.take();
-            if (!entry) break;
-            Qp* qp = link_to(entry.qp_number());
-            if (qp == nullptr) [[unlikely]] {
-                continue;
-            }
-            if (entry.received()) {
-                if (entry.holds_message()) entry.copy_message(qp->receives_.oldest());
-                qp->receives_.drop_oldest();
-                visitor.received(qp->lane_, entry.length());
+        return ring_.consume(limit, [&](Entry entry) {
+            if (entry.qp_tag() != recent_tag_ && !find_lane(entry)) return;
+            if (entry.received_in_buffer()) [[likely]] {
+                visitor.received(recent_lane_, entry.length());
             } else if (entry.sent()) {
-                visitor.sent(qp->lane_);
+                visitor.sent(recent_lane_);
+            } else if (entry.received()) {
+                std::byte* buffer = visitor.received(recent_lane_, entry.length());
+                if (entry.holds_message()) entry.copy_message(buffer);
             } else {
-                visitor.failed(qp->lane_, explain_failure(entry, *qp));
+                visitor.failed(recent_lane_, explain_failure(entry.raw()));
             }
-        }
-        if (count > 0) ring_.acknowledge();
-        return count;
+        });
     }
 
     bool arm() noexcept {
@@ -132,9 +123,19 @@ private:
         while (*link != nullptr && (*link)->number_ != number) link = &(*link)->next_in_bucket_;
         return *link;
     }
-    [[gnu::cold]] static ibv_wc_status explain_failure(Entry entry, Qp& qp) noexcept;
+    bool find_lane(Entry entry) noexcept {
+        const Qp* qp = link_to(entry.qp_number());
+        if (qp == nullptr) return false;
+        recent_tag_ = entry.qp_tag();
+        recent_lane_ = qp->lane_;
+        return true;
+    }
+    [[gnu::cold]] static ibv_wc_status explain_failure(const mlx5_cqe64& cqe) noexcept;
 
     CompletionRing ring_;
+    // A QP's entries tend to come in runs.
+    std::uint32_t recent_tag_ = Entry::no_qp_tag;
+    void* recent_lane_ = nullptr;
     rdmacm::CqHandle cq_;
     std::array<Qp*, 4096> buckets_{};
 };

@@ -23,24 +23,20 @@ public:
     ibv_qp* qp() noexcept override { return qp_.get(); }
 
     bool fill_receives() noexcept override {
-        for (std::uint32_t buffer = 0; buffer < size_.receives; ++buffer) stage_receive(buffer);
+        for (std::uint32_t n = 0; n < size_.receives; ++n) stage_receive(n * frame_size);
         return ring_receives();
     }
 
     void send(std::uint32_t length) noexcept override {
-        // A lane that had room for `open_frame` is full only if it has broken since.
-        if (length == 0 || full()) [[unlikely]] {
-            close_frame(false);
-            return;
+        if (other_frame_ != nullptr || length == 0 || !qp_.send_copy(own_frame_.data, length)) {
+            return send_otherwise(length);
         }
-        close_frame(!qp_.send(open_->data, length, open_->key));
-        ++posted_;
-        stage();
+        count_request();
     }
 
     void release(std::uint32_t buffer) noexcept override {
-        stage_receive(buffer);
         stage();
+        stage_receive(buffer);
     }
 
     Posted grant(const Memory& memory, Grant& grant) noexcept override {
@@ -82,14 +78,28 @@ public:
     }
 
 private:
-    void stage_receive(std::uint32_t buffer) noexcept {
-        receive_order_[receives_posted_++ & ring_mask_] = static_cast<std::uint16_t>(buffer);
-        qp_.receive(receive_buffer(buffer), own_frame_.key);
+    /// Out of line, so that `send` needs no stack frame.
+    [[gnu::noinline]] void send_otherwise(std::uint32_t length) noexcept {
+        Frame& frame = other_frame_ != nullptr ? *std::exchange(other_frame_, nullptr) : own_frame_;
+        if (length == 0 || full()) return free_frame(frame);
+        if (qp_.send_copy(frame.data, length)) {
+            free_frame(frame);
+        } else {
+            qp_.send(frame.data, length, frame.key);
+            hold_frame(frame);
+        }
+        count_request();
+    }
+
+    void stage_receive(std::size_t buffer) noexcept {
+        const std::uint32_t before = receives_posted_++;
+        qp_.receive(before, receive_buffer(buffer));
+        receive_order_[before & ring_mask_] = static_cast<std::uint32_t>(buffer);
     }
 
     bool ring_receives() noexcept {
         receives_rung_ = receives_posted_;
-        return qp_.ring_receives();
+        return qp_.ring_receives(receives_rung_);
     }
 
     typename T::Qp qp_;
@@ -113,8 +123,9 @@ public:
         auto memory = adapter_.allocate(LaneCore::memory_size(*size), "a connection's buffers");
         if (!memory) return fail(memory.error());
 
+        const std::uint32_t key = memory->registration->lkey;
         auto lane = std::make_unique<LaneOver<T>>(*this, **cq, *size, std::move(*memory));
-        const int os_error = lane->transport_qp().open(transport_, (*cq)->ring, *size);
+        const int os_error = lane->transport_qp().open(transport_, (*cq)->ring, *size, key);
         if (os_error != 0) return fail(qp_error(depth, os_error));
         return lane;
     }
@@ -125,34 +136,19 @@ public:
         lane.adopt(owner);
         cq.ring.attach(lane.transport_qp(), static_cast<LaneCore*>(&lane));
         if (cq.attached++ == 0) polled_.push_back(cq);
+        note_only_cq();
     }
 
     void flush() noexcept override {
-        while (LaneCore* lane = take_first(staged_)) static_cast<LaneOver<T>*>(lane)->flush();
+        for (LaneCore* lane = std::exchange(staged_, nullptr); lane != nullptr;
+             lane = lane->unstage()) {
+            static_cast<LaneOver<T>*>(lane)->flush();
+        }
     }
 
     std::size_t poll(std::span<Completion> out) noexcept override {
-        Visitor visitor{{out.data(), out.data() + out.size()}};
-        if (needs_attention()) [[unlikely]] {
-            // A copy, so that the visitor's own can stay in registers.
-            Report report = visitor.report;
-            attend(report);
-            visitor.report = report;
-        }
-        for (CqCore& cq : polled_) {
-            const auto wanted =
-                static_cast<unsigned>(std::min<std::size_t>(visitor.report.room(), poll_burst));
-            const unsigned count = static_cast<Cq&>(cq).ring.poll(wanted, visitor);
-            if (count == wanted) {
-                // There may be more, but the other CQs have their turn first.
-                cq.progress += count;
-                leave(cq);
-                polled_.push_back(cq);
-                break;
-            }
-            cq.progress += cq.capacity;
-        }
-        return static_cast<std::size_t>(visitor.report.next - out.data());
+        Cq* const cq = only_cq_;
+        return cq == nullptr || needs_attention() ? poll_all(out) : poll_only(*cq, out);
     }
 
     bool arm() noexcept override {
@@ -177,14 +173,46 @@ private:
     struct Visitor {
         Report report;
 
-        void received(void* lane, std::uint32_t length) noexcept {
-            static_cast<LaneCore*>(lane)->on_received(length, report);
+        std::byte* received(void* lane, std::uint32_t length) noexcept {
+            return static_cast<LaneCore*>(lane)->on_received(length, report);
         }
         void sent(void* lane) noexcept { static_cast<LaneCore*>(lane)->on_sent(report); }
         void failed(void* lane, ibv_wc_status status) noexcept {
             static_cast<LaneCore*>(lane)->on_failed(status);
         }
     };
+
+    /// It keeps no account of progress, which matters only to lanes that need attention.
+    [[gnu::noinline, gnu::flatten]] static std::size_t poll_only(
+        Cq& cq, std::span<Completion> out) noexcept {
+        Visitor visitor{{out.data(), out.data() + out.size()}};
+        cq.ring.poll(static_cast<unsigned>(out.size()), visitor);
+        return static_cast<std::size_t>(visitor.report.next - out.data());
+    }
+
+    [[gnu::noinline, gnu::flatten]] std::size_t poll_all(std::span<Completion> out) noexcept {
+        Report report{out.data(), out.data() + out.size()};
+        if (needs_attention()) attend(report);
+        Visitor visitor{report};  // A copy, so that it can stay in registers.
+        for (CqCore& cq : polled_) {
+            const auto wanted =
+                static_cast<unsigned>(std::min<std::size_t>(visitor.report.room(), poll_burst));
+            const unsigned count = static_cast<Cq&>(cq).ring.poll(wanted, visitor);
+            if (count == wanted) {
+                // There may be more, but the other CQs have their turn first.
+                cq.progress += count;
+                leave(cq);
+                polled_.push_back(cq);
+                break;
+            }
+            cq.progress += cq.capacity;
+        }
+        return static_cast<std::size_t>(visitor.report.next - out.data());
+    }
+
+    void note_only_cq() noexcept {
+        only_cq_ = polled_.size() == 1 ? &static_cast<Cq&>(polled_.front()) : nullptr;
+    }
 
     Result<Cq*> cq_with_room(unsigned entries) {
         for (const auto& cq : cqs_) {
@@ -206,10 +234,15 @@ private:
     void detach(LaneCore& lane) noexcept override {
         auto& cq = static_cast<Cq&>(lane.cq());
         cq.ring.detach(static_cast<LaneOver<T>&>(lane).transport_qp());
-        if (--cq.attached == 0) leave(cq);
     }
 
-    List<CqCore> polled_;  ///< The CQs that have a lane.
+    void forget(LaneCore& lane) noexcept override {
+        if (--lane.cq().attached == 0) leave(lane.cq());
+        note_only_cq();
+    }
+
+    List<CqCore> polled_;    ///< The CQs that have a lane.
+    Cq* only_cq_ = nullptr;  ///< If there is exactly one, as there mostly is.
     T transport_;
     std::vector<std::unique_ptr<Cq>> cqs_;
 };

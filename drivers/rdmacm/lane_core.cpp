@@ -8,6 +8,9 @@
 namespace ulnet::driver::rdmacm {
 namespace {
 
+/// More than all the completions still to come can make up for.
+constexpr std::int32_t no_room_for_good = -(1 << 20);
+
 Errc error_of(ibv_wc_status status) noexcept {
     switch (status) {
         case IBV_WC_WR_FLUSH_ERR:
@@ -31,11 +34,11 @@ Errc error_of(ibv_wc_status status) noexcept {
 }  // namespace
 
 LaneCore::LaneCore(QueueCore& queue, CqCore& cq, QpSize size, PinnedBuffer memory)
-    : limit_{size.sends},
+    : room_{static_cast<std::int32_t>(size.sends)},
       ring_mask_{std::bit_ceil(std::max(size.sends, size.receives)) - 1},
       own_frame_{memory.buffer.data() + std::size_t{size.receives} * frame_size,
                  memory.registration->lkey},
-      receive_order_{std::make_unique<std::uint16_t[]>(ring_mask_ + 1)},
+      receive_order_{std::make_unique<std::uint32_t[]>(ring_mask_ + 1)},
       size_{size},
       receive_buffers_{memory.buffer.data()},
       batches_{std::make_unique<Batch[]>(ring_mask_ + 1)},
@@ -53,10 +56,18 @@ LaneCore::~LaneCore() {
     pools_.remove_lane(size_.sends);
 }
 
-Posted LaneCore::open_without_room(std::byte*& frame) noexcept {
-    open_ = nullptr;
-    if (broken_) frame = queue_.discarded_frame_.data();
-    return refusal();
+Posted LaneCore::open_other_frame(std::byte*& frame) noexcept {
+    if (broken_) {
+        // The lane's own is never sent again, so `send` may free it in place of this one.
+        other_frame_ = &own_frame_;
+        frame = queue_.discarded_frame_.data();
+        return Posted::ok;
+    }
+    if (full()) return Posted::lane_full;
+    other_frame_ = pools_.take_frame();
+    if (other_frame_ == nullptr) return Posted::starved;
+    frame = other_frame_->data;
+    return Posted::ok;
 }
 
 Window* LaneCore::begin_grant(const Memory& memory, Grant& grant, Posted& answer) noexcept {
@@ -118,9 +129,16 @@ void LaneCore::retire(Window& window) noexcept {
     pools_.ask(window.retire);
 }
 
-void LaneCore::recycle_windows(unsigned count) noexcept {
-    for (unsigned i = 0; i < count; ++i) pools_.give_window(*take_first(revoking_));
-    count_revocations(count);
+void LaneCore::recycle(const Batch& batch) noexcept {
+    for (unsigned i = 0; i < batch.held_frames; ++i) free_oldest_frame();
+    for (unsigned i = 0; i < batch.revocations; ++i) pools_.give_window(*take_first(revoking_));
+    if (batch.revocations != 0) count_revocations(batch.revocations);
+}
+
+void LaneCore::free_oldest_frame() noexcept {
+    Frame& frame = *std::exchange(held_frames_, held_frames_->next);
+    if (held_frames_ == nullptr) held_frames_end_ = &held_frames_;
+    free_frame(frame);
 }
 
 void LaneCore::count_revocations(unsigned count) noexcept {
@@ -153,18 +171,23 @@ void LaneCore::on_failed(ibv_wc_status status) noexcept {
 
 void LaneCore::fail(Errc error) noexcept {
     if (std::exchange(broken_, true) || stage_ != Stage::open) return;
-    limit_ = posted_;
+    room_ = no_room_for_good;
     unreported_failure_ = error;
     call_attention();
 }
 
 void LaneCore::call_attention() noexcept {
     if (!listed<Attended>(*this)) queue_.attended_.push_back(*this);
+    queue_.unsettled_ = true;
 }
 
 void LaneCore::drain() noexcept {
-    limit_ = posted_;
-    leave<Staged>(*this);
+    room_ = no_room_for_good;
+    if (is_staged_) {
+        LaneCore** link = &staged_lanes_;
+        while (*link != this) link = &(*link)->next_staged_;
+        *link = unstage();
+    }
     begin_sweep(Stage::finishing);
 }
 
@@ -178,6 +201,7 @@ void LaneCore::begin_sweep(Stage stage) noexcept {
 void LaneCore::ask_to_stop() noexcept {
     stage_ = Stage::stopping;
     broken_ = true;
+    queue_.detach(*this);
     // Without memory windows, management has been asked for these already.
     if (queue_.has_windows_) granted_.splice(granted_.end(), revoking_);
     for (Window& window : granted_) retire(window);
@@ -201,8 +225,7 @@ bool LaneCore::attend(Report& report) noexcept {
     if (stage_ == Stage::finishing) ask_to_stop();
     if (stage_ != Stage::sweeping) return false;
 
-    while (batches_done_ != batches_rung_) recycle_frames(batches_[batches_done_++ & ring_mask_]);
-    recycle_frames(staged_);
+    while (held_frames_ != nullptr) free_oldest_frame();
     report.add(owner_, Completion::Kind::drained);
     return true;
 }

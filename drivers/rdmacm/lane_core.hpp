@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include <ulnet/driver.hpp>
 
@@ -40,16 +41,20 @@ struct Report {
     Completion* end;
 
     std::size_t room() const noexcept { return static_cast<std::size_t>(end - next); }
-    void add(void* owner, Completion::Kind kind, std::uint32_t length = 0,
-             Errc error = Errc::ok) noexcept {
-        *next++ = {.owner = owner, .length = length, .kind = kind, .error = error};
+    /// Leaves the fields that only `received` has as they were.
+    Completion& add(void* owner, Completion::Kind kind, std::uint32_t length = 0,
+                    Errc error = Errc::ok) noexcept {
+        next->owner = owner;
+        next->length = length;
+        next->kind = kind;
+        next->error = error;
+        return *next++;
     }
 };
 
-struct Staged;    ///< The list of lanes with work to flush.
 struct Attended;  ///< The list of lanes with something to report, or to wait for, outside a CQ.
 
-class LaneCore : public Lane, public Hook<Staged>, public Hook<Attended> {
+class LaneCore : public Lane, public Hook<Attended> {
 public:
     LaneCore(QueueCore& queue, CqCore& cq, QpSize size, PinnedBuffer memory);
     LaneCore(const LaneCore&) = delete;
@@ -70,28 +75,28 @@ public:
     // The shard's side.
 
     Posted open_frame(std::byte*& frame) noexcept final {
-        if (full()) [[unlikely]] {
-            return open_without_room(frame);
-        }
-        open_ = own_frame_free_ ? &own_frame_ : pools_.take_frame();
-        if (open_ == nullptr) return Posted::starved;
-        frame = open_->data;
+        if (full() || !own_frame_free_) return open_other_frame(frame);
+        frame = own_frame_.data;
         return Posted::ok;
     }
 
     void adopt(void* owner) noexcept { owner_ = owner; }
     CqCore& cq() const noexcept { return cq_; }
 
-    void on_received(std::uint32_t length, Report& report) noexcept {
-        if (stage_ >= Stage::stopping) [[unlikely]] {
-            return;
-        }
+    /// Takes the lane off the list of those with work to flush, and gives the next.
+    LaneCore* unstage() noexcept {
+        is_staged_ = false;
+        return next_staged_;
+    }
+
+    /// Gives the frame's buffer.
+    std::byte* on_received(std::uint32_t length, Report& report) noexcept {
         const std::uint32_t buffer = receive_order_[receives_filled_++ & ring_mask_];
-        *report.next++ = {.owner = owner_,
-                          .data = receive_buffer(buffer),
-                          .length = length,
-                          .buffer = buffer,
-                          .kind = Completion::Kind::received};
+        std::byte* data = receive_buffer(buffer);
+        Completion& completion = report.add(owner_, Completion::Kind::received, length);
+        completion.data = data;
+        completion.buffer = buffer;
+        return data;
     }
 
     void on_sent(Report& report) noexcept {
@@ -99,11 +104,9 @@ public:
             return;
         }
         const Batch& batch = batches_[batches_done_++ & ring_mask_];
-        // Closing has taken away all room, for good.
-        if (stage_ == Stage::open) limit_ += batch.requests;
-        recycle_frames(batch);
-        if (batch.revocations != 0) recycle_windows(batch.revocations);
+        room_ += batch.requests;
         report.add(owner_, Completion::Kind::sent, batch.requests - batch.not_frames);
+        if (batch.held_frames != 0 || batch.revocations != 0) recycle(batch);
     }
 
     void fail(Errc error) noexcept;
@@ -116,55 +119,56 @@ public:
 
 protected:
     /// What one doorbell posted, and so what its one completion frees.
-    struct Batch {
-        Frame* first_frame = nullptr;
-        Frame* last_frame = nullptr;
-        std::uint16_t requests = 0;
-        std::uint16_t not_frames = 0;
+    struct alignas(8) Batch {
+        std::uint16_t held_frames = 0;
         std::uint16_t revocations = 0;
-        bool own_frame = false;
+        std::uint16_t not_frames = 0;
+        std::uint16_t requests = 0;
     };
 
-    bool full() const noexcept { return posted_ == limit_; }
+    bool full() const noexcept { return room_ <= 0; }
     /// The answer when the lane is `full`. A broken one swallows all work.
     Posted refusal() const noexcept { return broken_ ? Posted::ok : Posted::lane_full; }
     void stage() noexcept {
-        if (!listed<Staged>(*this)) staged_lanes_.push_back(*this);
+        if (is_staged_) return;
+        is_staged_ = true;
+        next_staged_ = std::exchange(staged_lanes_, this);
     }
-    void count_other_request() noexcept {
-        ++posted_;
-        ++staged_.not_frames;
+    void count_request() noexcept {
+        --room_;
+        ++staged_.requests;
         stage();
     }
+    void count_other_request() noexcept {
+        ++staged_.not_frames;
+        count_request();
+    }
 
-    /// Ends the open frame. If the device has yet to read it, it waits for its batch.
-    void close_frame(bool in_use) noexcept {
-        if (open_ == &own_frame_) {
-            if (!in_use) return;
-            own_frame_free_ = false;
-            staged_.own_frame = true;
-        } else if (in_use) {
-            if (staged_.first_frame == nullptr) staged_.last_frame = open_;
-            open_->next = staged_.first_frame;
-            staged_.first_frame = open_;
-        } else if (open_ != nullptr) {
-            pools_.give_frames(*open_, *open_);
+    /// Keeps a frame that the device has yet to read, until its batch completes.
+    void hold_frame(Frame& frame) noexcept {
+        if (&frame == &own_frame_) own_frame_free_ = false;
+        frame.next = nullptr;
+        *std::exchange(held_frames_end_, &frame.next) = &frame;
+        ++staged_.held_frames;
+    }
+    void free_frame(Frame& frame) noexcept {
+        if (&frame == &own_frame_) {
+            own_frame_free_ = true;
+        } else {
+            pools_.give_frame(frame);
         }
     }
 
     /// Closes the staged batch. False if it is empty.
     bool seal_batch() noexcept {
-        if (posted_ == rung_) return false;
-        Batch& batch = batches_[batches_rung_++ & ring_mask_];
-        batch = staged_;
-        batch.requests = static_cast<std::uint16_t>(posted_ - rung_);
-        staged_ = {};
-        rung_ = posted_;
+        if (staged_.requests == 0) return false;
+        batches_[batches_rung_++ & ring_mask_] = std::exchange(staged_, {});
         return true;
     }
 
-    std::byte* receive_buffer(std::uint32_t buffer) const noexcept {
-        return receive_buffers_ + std::size_t{buffer} * frame_size;
+    /// A buffer is named by its offset.
+    std::byte* receive_buffer(std::size_t buffer) const noexcept {
+        return receive_buffers_ + buffer;
     }
 
     /// Takes a grant as far as it can go without the QP. It gives the window if that is to be
@@ -173,13 +177,12 @@ protected:
     /// Likewise, and gives the window if that is to be invalidated.
     Window* begin_revoke(Grant& grant, Posted& answer) noexcept;
 
-    // Requests on the send queue are counted from the start: rung_ <= posted_ <= limit_.
-    std::uint32_t posted_ = 0, limit_, rung_ = 0;
+    std::int32_t room_;  ///< For more requests on the send queue.
     std::uint32_t receives_posted_ = 0, receives_rung_ = 0, receives_filled_ = 0;
     std::uint32_t ring_mask_;
-    Frame* open_ = nullptr;
-    Frame own_frame_;  ///< Its key is that of the receive buffers too.
-    std::unique_ptr<std::uint16_t[]> receive_order_;
+    Frame* other_frame_ = nullptr;  ///< The open frame, if `open_other_frame` gave it.
+    Frame own_frame_;               ///< Its key is that of the receive buffers too.
+    std::unique_ptr<std::uint32_t[]> receive_order_;
     QpSize size_;
 
 private:
@@ -192,12 +195,9 @@ private:
         sweeping,   ///< Discarding what the CQ still holds.
     };
 
-    Posted open_without_room(std::byte*& frame) noexcept;
-    void recycle_frames(const Batch& batch) noexcept {
-        own_frame_free_ |= batch.own_frame;
-        if (batch.first_frame != nullptr) pools_.give_frames(*batch.first_frame, *batch.last_frame);
-    }
-    void recycle_windows(unsigned count) noexcept;
+    Posted open_other_frame(std::byte*& frame) noexcept;
+    void recycle(const Batch& batch) noexcept;
+    void free_oldest_frame() noexcept;
     void retire(Window& window) noexcept;
     void count_revocations(unsigned count) noexcept;
     void call_attention() noexcept;
@@ -207,13 +207,17 @@ private:
     Stage stage_ = Stage::open;
     bool broken_ = false;
     bool own_frame_free_ = true;
+    bool is_staged_ = false;
     Errc unreported_failure_ = Errc::ok;
     std::uint32_t batches_rung_ = 0, batches_done_ = 0;
     void* owner_ = nullptr;
     std::byte* receive_buffers_;
     Batch staged_;
     std::unique_ptr<Batch[]> batches_;
-    List<LaneCore, Staged>& staged_lanes_;
+    LaneCore*& staged_lanes_;
+    LaneCore* next_staged_ = nullptr;
+    Frame* held_frames_ = nullptr;  ///< Oldest first.
+    Frame** held_frames_end_ = &held_frames_;
     Pools& pools_;
 
     List<Window> granted_, revoking_;

@@ -72,7 +72,7 @@ Window* Pools::take_window() noexcept {
 }
 
 bool Pools::restock_frames() noexcept {
-    new_frames_.collect([this](Frame& frame) { give_frames(frame, frame); });
+    new_frames_.collect([this](Frame& frame) { give_frame(frame); });
     if (free_frames_ == nullptr && !std::exchange(asked_for_frames_, true)) ask(more_frames_);
     return free_frames_ != nullptr;
 }

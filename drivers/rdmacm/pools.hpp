@@ -9,6 +9,7 @@
 #include <deque>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/list.hpp"
@@ -105,11 +106,7 @@ public:
         free_frames_ = frame->next;
         return frame;
     }
-    /// Gives back a chain.
-    void give_frames(Frame& first, Frame& last) noexcept {
-        last.next = free_frames_;
-        free_frames_ = &first;
-    }
+    void give_frame(Frame& frame) noexcept { frame.next = std::exchange(free_frames_, &frame); }
 
     /// Windows take turns, so a key comes round again as late as its 8 bits allow.
     Window* take_window() noexcept;

@@ -69,12 +69,13 @@ void QueueCore::attend(Report& report) noexcept {
         woken_ = true;
     }
     for_each_removable(attended_, [&](LaneCore& lane) {
-        if (lane.attend(report)) detach(lane);
+        if (lane.attend(report)) forget(lane);
     });
     if (woken_ && report.room() != 0) {
         report.add(nullptr, Completion::Kind::woken);
         woken_ = false;
     }
+    unsettled_ = woken_ || !attended_.empty();
 }
 
 ibv_cq* QueueCore::next_notified() noexcept {

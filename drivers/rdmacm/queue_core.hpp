@@ -43,18 +43,20 @@ protected:
     Error cq_error(unsigned capacity, int os_error) const;
     Error qp_error(unsigned depth, int os_error) const;
 
-    bool needs_attention() noexcept {
-        return !attended_.empty() || !pools_.answers().empty() || woken_;
-    }
+    bool needs_attention() noexcept { return unsettled_ || !pools_.answers().empty(); }
     /// Reports all that does not come from a CQ.
     void attend(Report& report) noexcept;
+    /// From now on the lane's entries are discarded.
     virtual void detach(LaneCore& lane) noexcept = 0;
+    /// The lane has drained.
+    virtual void forget(LaneCore& lane) noexcept = 0;
     /// The CQ of the next event on the completion channel, or null.
     ibv_cq* next_notified() noexcept;
 
-    List<LaneCore, Staged> staged_;
+    LaneCore* staged_ = nullptr;  ///< The first of the lanes with work to flush.
     List<LaneCore, Attended> attended_;
     bool woken_ = false;
+    bool unsettled_ = false;  ///< Either of those two has something to say.
     Pools pools_;
     Adapter& adapter_;
     CompletionChannelHandle channel_;

@@ -27,13 +27,13 @@ struct QpSize {
     unsigned receives;
 };
 
-/// The most entries that one poll of a CQ asks for.
+/// One poll of a CQ may stop after this many entries.
 inline constexpr unsigned poll_burst = 64;
 
 /// Takes a CQ's entries. `lane` is what was attached with the entry's QP.
 struct CompletionVisitor {
-    /// The oldest receive has been filled.
-    void received(void* lane, std::uint32_t length) noexcept;
+    /// The oldest receive has been filled. Gives its buffer.
+    std::byte* received(void* lane, std::uint32_t length) noexcept;
     /// Everything up to the oldest `ring_sends` has completed.
     void sent(void* lane) noexcept;
     /// Any entry that is not a success, on either side, flushes included.
@@ -48,10 +48,11 @@ concept CqOf = requires(T& transport, typename T::Cq& cq, typename T::Qp& qp, un
     { cq.get() } -> std::same_as<ibv_cq*>;
     /// Comes before the QP can have entries.
     cq.attach(qp, lane);
-    /// Comes once the QP has been reset and its entries have been polled.
+    /// Comes just before the QP is reset.
     cq.detach(qp);
-    /// Consumes up to `count` entries, and gives their number: fewer means that none is left.
-    /// Those of a QP that is not attached are counted and not visited. It is a template.
+    /// Consumes up to `count` entries, and gives their number. Fewer than that and than
+    /// `poll_burst` means that none is left. Those of a QP that is not attached are counted and not
+    /// visited. It is a template.
     { cq.poll(count, visitor) } -> std::same_as<unsigned>;
     /// Asks for an event on the channel, and then tells whether the CQ is empty.
     { cq.arm() } -> std::same_as<bool>;
@@ -62,18 +63,22 @@ concept CqOf = requires(T& transport, typename T::Cq& cq, typename T::Qp& qp, un
 template <class T>
 concept QpOf = requires(T& transport, typename T::Cq& cq, typename T::Qp& qp, QpSize size,
                         std::byte* data, std::uint32_t length, std::uint32_t key,
-                        const Memory& memory, Sink sink, ibv_mw& window) {
+                        std::uint32_t count, const Memory& memory, Sink sink, ibv_mw& window) {
     /// Makes a reliable QP in the reset state, with both its queues on `cq`. Gives 0 or an errno.
-    { qp.open(transport, cq, size) } -> std::same_as<int>;
+    /// `key` is that of all its receive buffers.
+    { qp.open(transport, cq, size, key) } -> std::same_as<int>;
     { qp.get() } -> std::same_as<ibv_qp*>;
 
-    /// Stages a receive of `frame_size` bytes. A frame's bytes must be there when it is visited.
-    qp.receive(data, key);
-    /// Posts the staged receives, of which there are some. False fails the lane.
-    { qp.ring_receives() } -> std::same_as<bool>;
+    /// Stages a receive of `frame_size` bytes. A frame's bytes are there when `poll` returns.
+    /// `count` is of those before it since the start, and wraps.
+    qp.receive(count, data);
+    /// Posts the staged receives, of which there are some, up to `count`. False fails the lane.
+    { qp.ring_receives(count) } -> std::same_as<bool>;
 
-    /// Stages a send, not empty. True if the bytes have been copied and may be changed at once.
-    { qp.send(data, length, key) } -> std::same_as<bool>;
+    /// Stages a send, not empty, if it can take a copy of the bytes at once.
+    { qp.send_copy(data, length) } -> std::same_as<bool>;
+    /// Stages a send, not empty, whose bytes are left alone until it completes.
+    qp.send(data, length, key);
     qp.write(memory, sink);
     /// Stages the binding of a type 2 window for remote writes, under the new `key`, to take
     /// effect before later requests. `window.rkey` is still the old key, and changes on return.

@@ -22,7 +22,8 @@ std::uint64_t Transport::Cq::make_id() {
     return std::uint64_t{++serial_} << 32 | number;
 }
 
-int Transport::Qp::open(Transport& transport, Cq& cq, rdmacm::QpSize size) {
+int Transport::Qp::open(Transport& transport, Cq& cq, rdmacm::QpSize size,
+                        std::uint32_t receive_key) {
     // No device states how much it can send inline. The first fills four of a ConnectX's blocks.
     for (const std::uint32_t max_inline : {236, 128, 48, 0}) {
         ibv_qp_init_attr wanted{.send_cq = cq.get(),
@@ -34,6 +35,7 @@ int Transport::Qp::open(Transport& transport, Cq& cq, rdmacm::QpSize size) {
         if (qp_) break;
     }
     if (!qp_) return errno;
+    receive_key_ = receive_key;
     cq_ = &cq;
     id_ = cq.make_id();
     sends_.open(size.sends, id_);

@@ -82,20 +82,22 @@ public:
     Qp& operator=(const Qp&) = delete;
     ~Qp();
 
-    int open(Transport& transport, Cq& cq, rdmacm::QpSize size);
+    int open(Transport& transport, Cq& cq, rdmacm::QpSize size, std::uint32_t receive_key);
     ibv_qp* get() const noexcept { return qp_.get(); }
     /// What all of its requests carry, and no other QP of its CQ has ever had.
     std::uint64_t id() const noexcept { return id_; }
 
-    void receive(std::byte* data, std::uint32_t key) noexcept {
-        receives_.add(data, frame_size, key);
+    void receive(std::uint32_t /*count*/, std::byte* data) noexcept {
+        receives_.add(data, frame_size, receive_key_);
     }
-    bool ring_receives() noexcept { return receives_.post(get(), ibv_post_recv); }
+    bool ring_receives(std::uint32_t /*count*/) noexcept {
+        return receives_.post(get(), ibv_post_recv);
+    }
 
     /// Even inline bytes are copied only when the chain is posted.
-    bool send(std::byte* data, std::uint32_t length, std::uint32_t key) noexcept {
+    bool send_copy(std::byte* /*data*/, std::uint32_t /*length*/) noexcept { return false; }
+    void send(std::byte* data, std::uint32_t length, std::uint32_t key) noexcept {
         prepare(sends_.add(data, length, key), IBV_WR_SEND, 1, inline_flag(length));
-        return false;
     }
     void write(const Memory& source, Sink sink) noexcept {
         ibv_send_wr& request = sends_.add(source.data, source.length, source.key.local);
@@ -138,6 +140,7 @@ private:
     Chain<ibv_send_wr> sends_;
     Chain<ibv_recv_wr> receives_;
     std::uint32_t max_inline_ = 0;
+    std::uint32_t receive_key_ = 0;
     bool binding_ = false;
     std::uint64_t id_ = 0;
     Cq* cq_ = nullptr;
@@ -162,7 +165,7 @@ public:
     unsigned poll(unsigned count, Visitor& visitor) noexcept {
         if (count == 0) return 0;
         const unsigned early = std::exchange(peeked_, 0);
-        const unsigned total = early + fetch(count - early, early);
+        const unsigned total = early + fetch(std::min(count, rdmacm::poll_burst) - early, early);
         for (unsigned i = 0; i < total; ++i) {
             const ibv_wc& entry = entries_[i];
             const Seat& sender = seat(entry.wr_id);

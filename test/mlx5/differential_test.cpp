@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <optional>
 #include <random>
@@ -19,6 +21,8 @@
 
 namespace ulnet::driver::mlx5 {
 namespace {
+
+constexpr std::uint32_t buffer_size = 4096;
 
 struct Request {
     ibv_wr_opcode opcode;
@@ -115,12 +119,14 @@ private:
 
 class DirectPoster final : public Poster {
 public:
-    DirectPoster(rig::Adapter& /*adapter*/, ibv_cq* cq) : completions_{rig::ring_of(cq)} {}
+    DirectPoster(rig::Adapter& adapter, ibv_cq* cq)
+        : key_{adapter.region()->lkey}, completions_{rig::ring_of(cq)} {}
 
     void attach(ibv_qp* qp) override {
         const mlx5dv_qp rings = rig::rings_of(qp);
         if (doorbell_.address() == nullptr) doorbell_ = Doorbell{rings.bf.reg, rings.bf.size};
-        ends_.insert_or_assign(qp->qp_num, End{SendRing{rings, qp->qp_num}, ReceiveRing{rings}});
+        ends_.insert_or_assign(
+            qp->qp_num, End{SendRing{rings, qp->qp_num}, ReceiveRing{rings, buffer_size, key_}});
     }
     void forget(std::uint32_t qp_number) override { completions_.purge(qp_number); }
     // The driver must write every byte that it hands over.
@@ -137,18 +143,18 @@ public:
     }
 
     void post_receive(ibv_qp* qp, Extent buffer) override {
-        ReceiveRing& receives = ends_.at(qp->qp_num).receives;
-        receives.add(buffer);
-        receives.post();
+        End& end = ends_.at(qp->qp_num);
+        end.buffers.push_back(const_cast<std::byte*>(buffer.data));
+        end.receives.set(end.posted++, buffer.data);
+        end.receives.post(end.posted);
     }
 
     std::vector<Report> poll() override {
         std::vector<Report> reports;
-        while (const Entry entry = completions_.take()) {
+        completions_.consume(UINT_MAX, [&](Entry entry) {
             End& end = ends_.at(entry.qp_number());
             Report report{entry.qp_number(), 0, entry.status(), 0};
-            std::byte* buffer = end.receives.oldest();
-            if (!entry.of_request()) end.receives.drop_oldest();
+            std::byte* buffer = entry.of_request() ? nullptr : end.take_buffer();
             report.id = entry.of_request() ? end.ids.at(entry.index()) : rig::address(buffer);
             if (report.status != IBV_WC_SUCCESS) report.detail = entry.vendor_error();
             if (entry.received()) {
@@ -156,8 +162,7 @@ public:
                 if (entry.holds_message()) entry.copy_message(buffer);
             }
             reports.push_back(report);
-        }
-        completions_.acknowledge();
+        });
         return reports;
     }
 
@@ -166,6 +171,14 @@ private:
         SendRing sends;
         ReceiveRing receives;
         std::map<std::uint16_t, std::uint64_t> ids;
+        std::deque<std::byte*> buffers;
+        std::uint32_t posted = 0;
+
+        std::byte* take_buffer() {
+            std::byte* oldest = buffers.at(0);
+            buffers.pop_front();
+            return oldest;
+        }
     };
 
     static void build(SendRing& ring, const Request& request) {
@@ -182,6 +195,7 @@ private:
         }
     }
 
+    std::uint32_t key_;
     CompletionRing completions_;
     Doorbell doorbell_;
     std::map<std::uint32_t, End> ends_;
@@ -226,7 +240,6 @@ public:
 private:
     static constexpr std::size_t area_size = 1 << 16, sinks_at = area_size;
     static constexpr std::size_t buffers_at = 2 * area_size;
-    static constexpr std::uint32_t buffer_size = 4096;
     static constexpr unsigned largest_batch = 8, buffers_per_end = 2 * largest_batch;
 
     struct Window {

@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include <climits>
+
 #include "mlx5/completion_ring.hpp"
 #include "mlx5/rig.hpp"
 #include "mlx5/work_rings.hpp"
@@ -27,10 +29,9 @@ protected:
         ring.ring(doorbell);
         model::step();
         ibv_wc_status status = IBV_WC_FATAL_ERR;
-        while (const Entry entry = completions.take()) {
+        completions.consume(UINT_MAX, [&](Entry entry) {
             if (entry.of_request()) status = entry.status();
-        }
-        completions.acknowledge();
+        });
         return status;
     }
 
@@ -48,8 +49,8 @@ protected:
     }
 
     void send_small() {
-        far_receives.add(extent(4096, 4096));
-        far_receives.post();
+        far_receives.set(receives++, adapter.memory() + 4096);
+        far_receives.post(receives);
         near.send(extent(0, 100));
     }
 
@@ -84,7 +85,8 @@ protected:
     mlx5dv_qp near_rings = rig::rings_of(near_qp.get());
     SendRing near{near_rings, near_qp->qp_num};
     SendRing far{rig::rings_of(far_qp.get()), far_qp->qp_num};
-    ReceiveRing far_receives{rig::rings_of(far_qp.get())};
+    ReceiveRing far_receives{rig::rings_of(far_qp.get()), 4096, adapter.region()->lkey};
+    std::uint32_t receives = 0;
     CompletionRing completions{rig::ring_of(cq.get())};
     Doorbell doorbell{near_rings.bf.reg, near_rings.bf.size};
 };
@@ -154,7 +156,7 @@ TEST_F(Mlx5Model, NothingHappensUntilTheDoorbellRings) {
     send_small();
     publish(&near_rings.dbrec[MLX5_SND_DBR], 1);
     model::step();
-    EXPECT_FALSE(completions.take());
+    EXPECT_TRUE(completions.empty());
 }
 
 TEST_F(Mlx5Model, ADoorbellBeforeItsRecordIsAViolation) {
@@ -204,7 +206,7 @@ TEST_F(Mlx5Model, ReusingSendBlocksThatNoCqeHasFreedIsAViolation) {
 }
 
 TEST_F(Mlx5Model, OverrunningAReceiveRingIsAViolation) {
-    for (unsigned n = 0; n < rig::Adapter::queue_depth; ++n) far_receives.add(extent(0, 1));
+    receives = rig::Adapter::queue_depth;
     send_small();
     near.ring(doorbell);
     EXPECT_EQ(violations_after_step(), "a receive ring was overrun\n");
