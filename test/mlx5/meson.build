@@ -57,3 +57,35 @@ test(
   env: test_env,
   suite: 'mlx5',
 )
+
+# Optimised, because the callers' loops are counted too.
+mlx5_instructions = executable(
+  'mlx5_instructions',
+  'instructions.cpp',
+  dependencies: [test_main_dep, rig_dep, mlx5_model_dep],
+)
+if get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none'
+  test(
+    'instructions',
+    find_program('count-instructions'),
+    args: mlx5_instructions,
+    suite: 'mlx5',
+    timeout: 300,
+  )
+endif
+
+test(
+  'mlx5 self-check',
+  run_on_rxe,
+  args: [
+    '-1',
+    executable(
+      'mlx5_rxe_test',
+      'rxe_test.cpp',
+      dependencies: [rig_dep, dependency('gtest_main', include_type: 'system')],
+      override_options: test_options,
+    ),
+  ],
+  suite: 'rxe',
+  timeout: 300,
+)
