@@ -119,7 +119,8 @@ void Interfaces::bind(unsigned id) {
         postman_.broadcast(lnet::LocalInterface{.id = static_cast<std::uint8_t>(id)});
         interface.reset();
     }
-    if (!interface) interface.emplace().incarnation = host_.new_incarnation();
+    if (!interface)
+        interface.emplace(lnd::Connector::Interface{}).incarnation = host_.new_incarnation();
     interface->nid = nid;
     interface->tunables = member.settings.tunables;
     interface->traits = port.device->traits();
@@ -166,7 +167,7 @@ Result<Nid> Interfaces::add(const InterfaceSettings& settings) {
         return fail(Errc::no_device, "the device of " + to_string(settings) + " is missing");
     }
     if (!shared) {
-        ports_[port].emplace().settings = settings;
+        ports_[port] = Port{.settings = settings};
         if (auto opened = open(port); !opened) {
             ports_[port].reset();
             return fail(opened.error());
