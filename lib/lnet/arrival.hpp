@@ -3,7 +3,7 @@
 /// \file
 /// What a peer's request turns into: a key to match, an event, and a response.
 
-#include "lnet/portals.hpp"
+#include "lnet/stack.hpp"
 #include "wire/lnet_header.hpp"
 
 namespace ulnet::lnet {
@@ -76,6 +76,12 @@ namespace ulnet::lnet {
             .handle = request.handle,
             .match_bits = get ? 0 : request.match_bits,
             .length = get ? 0 : length};
+}
+
+/// One peer's share is all that it could have asked for, and leaves some for the others.
+[[gnu::always_inline]] inline bool Responder::can_queue_response(const Path& path) noexcept {
+    return stack_.responses.available() &&
+           path.responses < stack_.responses.status().capacity / 5 * 4;
 }
 
 }  // namespace ulnet::lnet

@@ -46,12 +46,6 @@ Taken Responder::drop(std::uint32_t length) noexcept {
     return Taken::yes;
 }
 
-/// One peer's share is all that it could have asked for, and leaves some for the others.
-[[gnu::always_inline]] inline bool Responder::can_queue_response(const Path& path) noexcept {
-    return stack_.responses.available() &&
-           path.responses < stack_.responses.status().capacity / 5 * 4;
-}
-
 [[gnu::always_inline]] inline bool Responder::respond_at_once(Path& path,
                                                               const LnetHeader& response,
                                                               const std::byte* data) noexcept {

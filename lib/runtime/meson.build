@@ -9,3 +9,4 @@ ulnet_sources += files(
   'survey.cpp',
 )
 ulnet_deps += hwloc_dep
+subdir('eal')

@@ -1,1 +1,20 @@
-ulnet_sources += files('table.cpp')
+ulnet_sources += files(
+  'claim.cpp',
+  'eal.cpp',
+  'engine.cpp',
+  'fork.cpp',
+  'lcore.cpp',
+  'lcore_host.cpp',
+  'management_loop.cpp',
+  'mempool.cpp',
+  'node.cpp',
+  'observer.cpp',
+  'options.cpp',
+  'ping.cpp',
+  'placement.cpp',
+  'shard_runner.cpp',
+  'table.cpp',
+  'telemetry.cpp',
+  'telemetry_socket.cpp',
+  'topology.cpp',
+)
