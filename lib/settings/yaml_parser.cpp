@@ -137,8 +137,6 @@ private:
             anchor = view(scalar.anchor);
             made.bare = scalar.style == YAML_PLAIN_SCALAR_STYLE;
             made.text.assign(reinterpret_cast<const char*>(scalar.value), scalar.length);
-            // What other programs write for a key with no value.
-            if (made.bare && (made.text == "null" || made.text == "~")) made.text.clear();
         } else if (event_.type == YAML_SEQUENCE_START_EVENT) {
             anchor = view(event_.data.sequence_start.anchor);
             made.kind = Kind::list;
@@ -165,6 +163,8 @@ private:
             }
             next();
             YamlNode value = node(depth);
+            // What other programs write for a key with no value.
+            if (value.bare && (value.text == "null" || value.text == "~")) value.text.clear();
             value.line = key.line;
             value.key = std::move(key.text);
             (key.bare && value.key == "<<" ? merged : map.children).push_back(std::move(value));

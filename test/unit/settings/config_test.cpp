@@ -124,7 +124,7 @@ TEST(RoundTrip, TextStaysText) {
         expect_round_trip(config);
     }
     const Config config =
-        read(R"(global: {"a\nnet: b": "\e[2J\u2028\n- x: \u00e9 # y", "<<": ~x})");
+        read(R"(global: {"a\nnet: b": "\e[2J\u2028\n- x: \u00e9 # y", "<<": ~x, "null": 1})");
     EXPECT_EQ(config.warning().find('\n'), std::string::npos);
     EXPECT_TRUE(contains(config.to_yaml(), R"("a\nnet: b": "\x1b[2J\u2028\n- x: é # y")"));
 }
