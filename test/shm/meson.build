@@ -16,3 +16,12 @@ shm_failure_test = executable(
   override_options: test_options,
 )
 test('failures', shm_failure_test, suite: 'shm', timeout: 120)
+
+shm_selftest_test = executable(
+  'selftest_test',
+  'selftest_test.cpp',
+  dependencies: [ulnet_internal_dep, dependency('gtest_main', include_type: 'system')],
+  include_directories: include_directories('..'),
+  override_options: test_options,
+)
+test('selftest', shm_selftest_test, env: test_env, suite: 'shm', timeout: 300)

@@ -11,6 +11,7 @@ unit_tests += {
   ),
 }
 unit_tests += {'wire': files('wire/message_test.cpp', 'wire/nid_test.cpp')}
+unit_tests += {'selftest': files('selftest_test.cpp')}
 
 foreach name, sources : unit_tests
   program = executable(
