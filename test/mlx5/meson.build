@@ -21,6 +21,7 @@ mlx5_test = executable(
   'differential_test.cpp',
   'driver_test.cpp',
   'model_test.cpp',
+  'stack_test.cpp',
   dependencies: [test_main_dep, rig_dep, mlx5_model_dep],
   override_options: test_options,
 )
@@ -62,6 +63,7 @@ test(
 mlx5_instructions = executable(
   'mlx5_instructions',
   'instructions.cpp',
+  'stack_instructions.cpp',
   dependencies: [test_main_dep, rig_dep, mlx5_model_dep],
 )
 if get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none'
