@@ -67,16 +67,18 @@ double Reading::messages_per_s() const noexcept { return per_second(messages, el
 
 double Reading::bytes_per_s() const noexcept { return per_second(bytes, elapsed); }
 
+void Reading::add(const Reading& other) {
+    messages += other.messages;
+    bytes += other.bytes;
+    errors += other.errors;
+    elapsed = std::max(elapsed, other.elapsed);
+    latency.merge(other.latency);
+    if (!failure) failure = other.failure;
+}
+
 Reading total(std::span<const Reading> readings) {
     Reading sum;
-    for (const Reading& reading : readings) {
-        sum.messages += reading.messages;
-        sum.bytes += reading.bytes;
-        sum.errors += reading.errors;
-        sum.elapsed = std::max(sum.elapsed, reading.elapsed);
-        sum.latency.merge(reading.latency);
-        if (!sum.failure) sum.failure = reading.failure;
-    }
+    for (const Reading& reading : readings) sum.add(reading);
     return sum;
 }
 

@@ -62,9 +62,10 @@ struct Reading {
 
     double messages_per_s() const noexcept;
     double bytes_per_s() const noexcept;
+    /// Adds a reading taken side by side with this one: the longer time, and the first failure.
+    void add(const Reading& other);
 };
 
-/// The sum of readings taken side by side: the longest time, and the first failure.
 Reading total(std::span<const Reading> readings);
 
 /// A workload under way. Destroying it stops it and waits. It must not outlive its node.
