@@ -155,7 +155,9 @@ bool RdmaDevice::read_own_event(DeviceEvent& event) {
 
 bool RdmaDevice::read_connection_event(DeviceEvent& event) {
     rdma_cm_event* received = nullptr;
-    if (rdma_get_cm_event(&events(), &received) != 0) return false;
+    if (rdma_get_cm_event(&events(), &received) != 0) {
+        return give_up_on(events().fd, event);
+    }
     const rdma_cm_event heard = *received;
     if (const rdma_conn_param& peer = heard.param.conn; peer.private_data != nullptr) {
         std::memcpy(event.private_data.data(), peer.private_data,
@@ -185,10 +187,7 @@ bool RdmaDevice::read_connection_event(DeviceEvent& event) {
 bool RdmaDevice::read_adapter_event(DeviceEvent& event) {
     ibv_async_event heard{};
     if (ibv_get_async_event(adapter_->context(), &heard) != 0) {
-        if (errno == EAGAIN || errno == EINTR) return false;
-        // It would be readable for ever.
-        sources_.remove(adapter_->context()->async_fd);
-        return report_removal("has gone", event);
+        return give_up_on(adapter_->context()->async_fd, event);
     }
     ibv_ack_async_event(&heard);
     switch (heard.event_type) {
@@ -204,6 +203,14 @@ bool RdmaDevice::read_adapter_event(DeviceEvent& event) {
             // A QP's own errors reach its lane, as flushes.
             return false;
     }
+}
+
+/// Unless errno says that a read is worth repeating. The source would be readable for ever.
+bool RdmaDevice::give_up_on(int source, DeviceEvent& event) {
+    if (errno == EAGAIN || errno == EINTR || errno == ENOMEM) return false;
+    const Error error = system_error("read its events");
+    sources_.remove(source);
+    return report_removal(("has failed: " + error.message).c_str(), event);
 }
 
 bool RdmaDevice::check_link(DeviceEvent& event) {

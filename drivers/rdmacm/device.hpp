@@ -47,6 +47,7 @@ private:
     bool read_connection_event(DeviceEvent& event);
     bool read_adapter_event(DeviceEvent& event);
     bool read_own_event(DeviceEvent& event);
+    bool give_up_on(int source, DeviceEvent& event);
     bool check_link(DeviceEvent& event);
     bool report_link(Link link, DeviceEvent& event);
     bool report_removal(const char* cause, DeviceEvent& event);
