@@ -44,10 +44,18 @@ bool finished(const std::future<std::string>& command) {
 }
 
 void Rail::restore() const {
-    run("set -e; ip -batch - <<END\naddress flush dev " + interface + "\naddress add " +
-        address(1) + "/24 dev " + interface + "\naddress add " + address(2) + "/24 dev " +
-        interface + "\nlink set " + interface + " carrier on up\nEND\n[ -e /sys/class/infiniband/" +
-        device + " ] || rdma link add " + device + " type rxe netdev " + interface);
+    // RoCE learns of addresses a moment after IP does.
+    run("set -e; link=" + interface + " device=" + device + " network=" + network + R"(
+        await_gids() {
+            until [ $(cat /sys/class/infiniband/$device/ports/1/gids/? | grep -c 0:ffff:) = $1 ]
+            do sleep 0.02; done
+        }
+        [ -e /sys/class/infiniband/$device ] || rdma link add $device type rxe netdev $link
+        ip link set $link carrier on up
+        ip -4 address flush dev $link
+        await_gids 0
+        for host in 1 2; do ip address add $network.$host/24 dev $link; done
+        await_gids 2)");
 }
 
 Resources Resources::now() {

@@ -58,3 +58,23 @@ foreach name, run : {
     timeout: 420,
   )
 endforeach
+
+rxe_node_test = executable(
+  'rxe_node_test',
+  ['node_test.cpp', 'station.cpp'],
+  dependencies: [rig_dep, guest_dep],
+  override_options: test_options,
+)
+test(
+  'nodes',
+  rxe_guests,
+  args: [
+    '-t600',
+    '@0@ --gtest_filter=-Unprivileged.* && @0@ --gtest_filter=Unprivileged.*'.format(
+      rxe_node_test.full_path(),
+    ),
+  ],
+  depends: rxe_node_test,
+  suite: 'rxe',
+  timeout: 620,
+)
