@@ -185,6 +185,7 @@ Result<Eal*> Eal::get(const Launch& launch, const Limits& limits) {
         watch_forks();
         raise_descriptor_limit();
     }
+    if (eal->refusal_) return fail(*eal->refusal_);
     // Measuring the clock is among the last things that EAL does as it starts.
     if (rte_get_tsc_hz() != 0) return eal;
     return eal->start(launch, limits).map([] { return eal; });
@@ -215,6 +216,8 @@ Result<> Eal::start(const Launch& launch, const Limits& limits) {
     started.wait();
     if (!left_over) {
         thread->join();
+        refusal_ = Error{left_over.error().code,
+                         "EAL cannot be tried twice in one process: " + left_over.error().message};
         return fail(left_over.error());
     }
     thread->detach();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <ulnet/node.hpp>
@@ -32,7 +33,8 @@ private:
 
     Topology topology_;
     bool cores_named_ = false;
-    MainThread* main_ = nullptr;  ///< Null if the application started EAL.
+    std::optional<Error> refusal_;  ///< EAL keeps half of what it parsed before it failed.
+    MainThread* main_ = nullptr;    ///< Null if the application started EAL.
 };
 
 }  // namespace ulnet::runtime

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -24,10 +25,20 @@ constexpr Tick quiet_spell = std::chrono::milliseconds{1};
 /// A yield this long went to a thread that does not yield back, and so will the next ones.
 constexpr Tick slow_yield = std::chrono::microseconds{500};
 constexpr Tick crowded_spell = std::chrono::milliseconds{100};
+/// A shard whose yields find nobody to run spins this long before each further one.
+constexpr Tick lone_spin = std::chrono::microseconds{20};
+constexpr unsigned yields_between_counts = 64;
 /// A claim that joins a CPU says so, but one that leaves does not.
 constexpr Tick sharer_look_period = std::chrono::milliseconds{200};
 
 FileDescriptor make_eventfd() { return FileDescriptor{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)}; }
+
+/// How often the calling thread has lost its CPU while it could have run on.
+long involuntary_switches() noexcept {
+    rusage usage{};
+    ::getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+}
 
 void clear_eventfd(const FileDescriptor& fd) noexcept {
     eventfd_t count = 0;
@@ -110,7 +121,8 @@ bool LcoreHost::rest(ShardCore& shard, Tick limit) noexcept {
     Sleeper& sleeper = sleepers_[shard.index()];
     if (shard.quiet_for() >= quiet_spell && shard.idle() == Idle::sleep) {
         sleep(shard, sleeper, limit);
-    } else if (sleeper.shares_cpu.load(std::memory_order_relaxed) ||
+    } else if ((sleeper.shares_cpu.load(std::memory_order_relaxed) &&
+                (!sleeper.sharers_asleep || shard.quiet_for() >= lone_spin)) ||
                (cramped_ && management_awake_.load(std::memory_order_relaxed))) {
         give_way(shard, sleeper, limit);
     }
@@ -127,6 +139,10 @@ bool LcoreHost::rest(ShardCore& shard, Tick limit) noexcept {
     ::sched_yield();
     const Tick now = clock_.now();
     if (now - shard.now() > slow_yield) sleeper.crowded_until = now + crowded_spell;
+    if (sleeper.sharers_asleep || ++sleeper.yields % yields_between_counts == 0) {
+        const long before = std::exchange(sleeper.switches, involuntary_switches());
+        sleeper.sharers_asleep = sleeper.switches == before;
+    }
 }
 
 [[gnu::noinline]] void LcoreHost::sleep(ShardCore& shard, Sleeper& sleeper, Tick limit) noexcept {

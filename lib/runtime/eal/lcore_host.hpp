@@ -40,7 +40,11 @@ private:
     struct alignas(64) Sleeper {
         FileDescriptor wake;
         std::atomic<bool> shares_cpu{false};
-        Tick crowded_until{};  ///< The shard's own. Until then it sleeps where it would yield.
+        // The shard's own.
+        Tick crowded_until{};  ///< Until then it sleeps where it would yield.
+        unsigned yields = 0;
+        long switches = 0;
+        bool sharers_asleep = false;  ///< Its latest yields found nobody to run.
     };
 
     LcoreHost(const Topology& topology, const Placement& placement, driver::Heap& heap);

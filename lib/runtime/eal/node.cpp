@@ -39,7 +39,7 @@ struct Node::Parts {
 
     std::unique_ptr<runtime::Engine> engine;
     runtime::Observer observer{*engine};
-    runtime::Telemetry telemetry{[this] { return observer.status(); }};
+    runtime::Telemetry telemetry{std::bind_front(&runtime::Observer::status, &observer)};
 };
 
 namespace {

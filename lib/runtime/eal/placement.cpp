@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/log.hpp"
+#include "runtime/management.hpp"
 
 namespace ulnet::runtime {
 namespace {
@@ -58,12 +59,13 @@ bool Placement::cramped() const {
 }
 
 Result<> check_launch(const Launch& launch) {
-    if (launch.shards > RTE_MAX_LCORE || launch.nodes == 0 || launch.nodes > RTE_MAX_LCORE) {
+    if (launch.shards > Management::max_shards || launch.nodes == 0 ||
+        launch.nodes > RTE_MAX_LCORE) {
         return fail(
             Errc::invalid_argument,
             fmt::format("{0} nodes of {1} shards were asked for; a process can announce 1 to "
-                        "{2} nodes, each of up to {2} shards",
-                        launch.nodes, launch.shards, RTE_MAX_LCORE));
+                        "{2} nodes, each of up to {3} shards",
+                        launch.nodes, launch.shards, RTE_MAX_LCORE, Management::max_shards));
     }
     if (launch.lcores.empty()) return {};
     if (launch.polled_by_caller) {
