@@ -22,36 +22,75 @@ subdir('config/dependencies')
 
 # Each directory under lib/ and drivers/ appends to these.
 ulnet_sources = []
-ulnet_deps = [dpdk_dep, expected_dep, fmt_dep, boost_dep, threads_dep]
+ulnet_deps = [expected_dep, fmt_dep, boost_dep, threads_dep]
 subdir('lib')
 subdir('drivers')
 
 public_includes = include_directories('lib/include')
 internal_includes = include_directories('lib/include', 'lib', 'drivers')
 
-# One set of objects makes both libraries.
-ulnet_libraries = both_libraries(
+# The shared library uses the shared DPDK, so that it has the same EAL as its application.
+export_map = meson.current_source_dir() / 'config/exports.map'
+version_parts = meson.project_version().split('.')
+ulnet_shared = shared_library(
   'ulnet',
   ulnet_sources,
   cpp_args: '-fno-semantic-interposition',
-  dependencies: ulnet_deps,
+  dependencies: [libdpdk, ulnet_deps],
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: internal_includes,
-  link_args: [dpdk_driver_args, '-Wl,--exclude-libs,ALL'],
+  link_args: '-Wl,--version-script,' + export_map,
+  link_depends: export_map,
+  # Until 1.0, a minor release may change the ABI.
+  soversion: version_parts[0] + '.' + version_parts[1],
   version: meson.project_version(),
   install: true,
 )
+ulnet_static = static_library(
+  'ulnet',
+  objects: ulnet_shared.extract_all_objects(recursive: false),
+  dependencies: [dpdk_dep, ulnet_deps],
+  pic: true,
+  install: true,
+)
+
+# The static library, with no more of DPDK than it needs.
 ulnet_dep = declare_dependency(
   dependencies: [expected_dep, threads_dep],
   include_directories: public_includes,
   link_args: dpdk_driver_args,
-  link_with: ulnet_libraries.get_static_lib(),
+  link_with: ulnet_static,
+  version: meson.project_version(),
 )
 ulnet_internal_dep = declare_dependency(
-  dependencies: [ulnet_dep, ulnet_deps],
+  dependencies: [ulnet_dep, dpdk_dep, ulnet_deps],
   include_directories: internal_includes,
 )
-meson.override_dependency('ulnet', ulnet_dep)
+ulnet_shared_dep = declare_dependency(
+  dependencies: [expected_dep, threads_dep],
+  include_directories: public_includes,
+  link_with: ulnet_shared,
+  version: meson.project_version(),
+)
+meson.override_dependency('ulnet', ulnet_shared_dep, static: false)
+meson.override_dependency('ulnet', ulnet_dep, static: true)
+
+# The libraries are named as text, or the files would put DPDK's compiler flags on every user.
+pkgconfig = import('pkgconfig')
+pkgconfig.generate(
+  name: 'ulnet',
+  description: 'LNet over RDMA in user space',
+  libraries: ['-L${libdir}', '-lulnet', threads_dep],
+)
+pkgconfig.generate(
+  name: 'ulnet-static',
+  description: 'ulnet as a static library. DPDK is static too if pkg-config is given --static',
+  libraries: ['-L${libdir}', '-l:libulnet.a', libdpdk, ulnet_deps],
+)
+
+if meson.is_subproject()
+  subdir_done()
+endif
 
 # The programs are declared here, so that they are built at the top of the build directory.
 subdir('apps')
@@ -68,6 +107,17 @@ if testlnd_sources.length() > 0
   programs += ulnet_testlnd
 endif
 
-if get_option('tests') and not meson.is_subproject()
+help2man = find_program('help2man')
+foreach program : programs
+  custom_target(
+    command: [help2man, '--no-info', '--include', '@INPUT@', '--output', '@OUTPUT@', program],
+    input: 'doc/man' / program.name() + '.h2m',
+    output: program.name() + '.1',
+    install: true,
+    install_dir: get_option('mandir') / 'man1',
+  )
+endforeach
+
+if get_option('tests') or get_option('conformance')
   subdir('test')
 endif

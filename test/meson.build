@@ -1,9 +1,15 @@
 gtest_dep = dependency('gtest', include_type: 'system')
-gmock_dep = dependency('gmock', include_type: 'system')
-rapidcheck_dep = cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h')
 
 # Test code compiles much faster unoptimised. The library under test is still the tuned one.
 test_options = ['optimization=0']
+
+subdir('conformance')
+if not get_option('tests')
+  subdir_done()
+endif
+
+gmock_dep = dependency('gmock', include_type: 'system')
+rapidcheck_dep = cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h')
 
 # All that a GoogleTest program needs, with a main() that starts EAL. Headers shared between
 # suites are included by their path from this directory.
@@ -42,7 +48,6 @@ test(
 )
 
 subdir('unit')
-subdir('conformance')
 subdir('sim')
 subdir('shm')
 subdir('rxe')

@@ -16,8 +16,9 @@ expected_dep = declare_dependency()
 cpp.has_header('boost/version.hpp', required: true)
 boost_dep = declare_dependency()
 
-# DPDK is linked statically, because a shared EAL loads every installed driver when it starts.
 libdpdk = dependency('libdpdk', version: '>=22.11', include_type: 'system')
+
+# The programs link DPDK statically, because a shared EAL loads every installed driver as it starts.
 dpdk_libdir = libdpdk.get_variable('libdir')
 dpdk_components = ['cmdline', 'hash', 'rcu', 'net', 'mbuf', 'mempool', 'ring', 'eal']
 dpdk_components += ['telemetry', 'kvargs']

@@ -1,3 +1,3 @@
-#include "conformance/conformance.hpp"
+#include <ulnet/conformance.hpp>
 
 int main(int argc, char** argv) { return ulnet::conformance::run(argc, argv); }

@@ -2,7 +2,8 @@
 #include <iostream>
 #include <string_view>
 
-#include "conformance/conformance.hpp"
+#include <ulnet/conformance.hpp>
+
 #include "conformance/rig.hpp"
 
 namespace ulnet::conformance {

@@ -1,8 +1,8 @@
 #pragma once
 
 /// \file
-/// The tests that every driver must pass. A program that registers a driver of its own links this
-/// library whole, and calls `run` from its main().
+/// The tests that every driver must pass. A program that registers a driver of its own links with
+/// `pkg-config --libs ulnet-conformance`, and calls `run` from its main().
 
 #include <functional>
 
