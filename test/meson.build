@@ -50,6 +50,8 @@ test(
 subdir('unit')
 subdir('sim')
 subdir('shm')
+subdir('node')
+subdir('soak')
 subdir('rxe')
 subdir('mlx5')
 subdir('replay')

@@ -2,3 +2,11 @@
 
 config_bench = executable('config_bench', 'config_bench.cpp', dependencies: [ulnet_dep, fmt_dep])
 benchmark('config', config_bench)
+
+benchmark(
+  'request_reply',
+  find_program('request_reply.py'),
+  depends: [examples, ulnet_perf],
+  env: test_env,
+  timeout: 300,
+)
