@@ -8,7 +8,7 @@
 
 namespace ulnet::runtime {
 
-/// The time stamp counter, in nanoseconds. Make it once EAL has measured the counter's rate.
+/// The time stamp counter, in nanoseconds.
 class TscClock {
 public:
     Tick now() const noexcept {
@@ -17,7 +17,10 @@ public:
 
 private:
     __extension__ using Wide = unsigned __int128;
-    std::uint64_t scale_ = (std::uint64_t{NS_PER_S} << 32) / rte_get_tsc_hz();
+    /// Nanoseconds for each 2^32 cycles, measured once in a process.
+    static std::uint64_t measured_scale() noexcept;
+
+    std::uint64_t scale_ = measured_scale();
 };
 
 }  // namespace ulnet::runtime

@@ -1,5 +1,6 @@
 ulnet_sources += files(
   'claim.cpp',
+  'clock.cpp',
   'eal.cpp',
   'engine.cpp',
   'fork.cpp',
