@@ -15,12 +15,6 @@
 namespace ulnet::fuzz {
 namespace {
 
-Bytes encoded(const wire::Message& message) {
-    Bytes bytes(wire::max_message_size);
-    bytes.resize(wire::encode(message, bytes.data()));
-    return bytes;
-}
-
 /// Frames, and the private data of requests, accepts and rejects.
 void run_message(std::span<const std::byte> input) {
     if (const auto reject = wire::decode_reject(input)) {
@@ -114,6 +108,12 @@ std::vector<Bytes> config_seeds() {
 const Target message_target{"message", run_message, message_seeds, 100'000};
 const Target ping_target{"ping", run_ping, ping_seeds, 100'000};
 const Target config_target{"config", run_config, config_seeds, 5'000};
+
+Bytes encoded(const wire::Message& message) {
+    Bytes bytes(wire::max_message_size);
+    bytes.resize(wire::encode(message, bytes.data()));
+    return bytes;
+}
 
 std::vector<Bytes> random_scripts() {
     std::mt19937 random{1};

@@ -13,6 +13,10 @@
 #include <type_traits>
 #include <vector>
 
+namespace ulnet::wire {
+struct Message;
+}
+
 namespace ulnet::fuzz {
 
 using Bytes = std::vector<std::byte>;
@@ -24,8 +28,9 @@ struct Target {
     unsigned quick_runs;  ///< For the replay test, which should take about a second.
 };
 
-extern const Target message_target, ping_target, config_target, shm_target;
-inline const Target* const targets[] = {&message_target, &ping_target, &config_target, &shm_target};
+extern const Target message_target, ping_target, config_target, shm_target, node_target;
+inline const Target* const targets[] = {&message_target, &ping_target, &config_target, &shm_target,
+                                        &node_target};
 
 inline void require(bool condition, std::string_view promise) {
     if (condition) return;
@@ -69,6 +74,8 @@ public:
 private:
     std::span<const std::byte> rest_;
 };
+
+Bytes encoded(const wire::Message& message);
 
 /// Seeds for a target whose input is only choices.
 std::vector<Bytes> random_scripts();
