@@ -76,7 +76,8 @@ void Engine::pump(Link& link) noexcept {
     for (Connection& connection : link.adopted) {
         if (!connection.established()) continue;
         if (connection.wants_noop()) post_noop(connection);
-        if (connection.retiring && connection.idle() && link.backlog.empty()) {
+        if (connection.retiring && connection.idle() && link.backlog.empty() &&
+            link.awaiting.empty()) {
             close(connection, Errc::cancelled);
         }
     }

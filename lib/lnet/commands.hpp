@@ -38,6 +38,7 @@ struct LocalInterface {
     Nid nid;  ///< `any_nid` if there is none with this id.
     std::uint8_t id = 0;
     bool up = false;
+    bool leaving = false;  ///< It is not advertised, and its connections are finishing their work.
     unsigned credits = 1;
     unsigned numa_distance = 0;
     std::uint64_t seniority = 0;  ///< The lowest is the primary's.

@@ -85,6 +85,9 @@ bool Discovery::advance(Peer& peer) noexcept {
 
 void Discovery::take_next_step(Peer& peer) noexcept {
     Peer::Traits& node = peer.node();
+    // A node that is stopping has nothing to say.
+    if (std::ranges::none_of(stack_.rails.interfaces(), &LocalInterface::up))
+        peer.wants_push = false;
     if (peer.wants_ping || peer.wants_push) {
         const bool ping = peer.wants_ping;
         bool& wanted = ping ? peer.wants_ping : peer.wants_push;
@@ -236,7 +239,7 @@ void Discovery::announce() noexcept {
     for (const bool shm : {false, true}) {
         boost::container::static_vector<wire::PingInterface, max_interfaces> listed;
         for (const LocalInterface& each : interfaces) {
-            if (each.exists() && is_shm(each.nid.net()) == shm)
+            if (each.exists() && !each.leaving && is_shm(each.nid.net()) == shm)
                 listed.push_back({each.nid, each.up});
         }
         View& view = views_[shm ? 1 : 0];

@@ -138,6 +138,7 @@ void Interfaces::publish(unsigned id) {
         postman_.send(shard, lnet::LocalInterface{.nid = interface.nid,
                                                   .id = static_cast<std::uint8_t>(id),
                                                   .up = interface.up,
+                                                  .leaving = member.leaving,
                                                   .credits = member.settings.tunables.credits,
                                                   .numa_distance = host_.numa_distance(
                                                       shard, interface.traits.numa_node),

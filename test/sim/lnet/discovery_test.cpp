@@ -13,7 +13,9 @@ protected:
         node.serve({.portal = 1, .user = 1});
         return node;
     }
-    Errc greet(SimNode& from, Nid to) { return put(from, {.target = to, .portal = 1, .ack = true}).status; }
+    Errc greet(SimNode& from, Nid to) {
+        return put(from, {.target = to, .portal = 1, .ack = true}).status;
+    }
     PingReply ping(SimNode& from, Nid to, std::size_t room = 1024) {
         const auto sink = from.allocate(room);
         const Event event = get(from, {.target = to, .match_bits = ping_match_bits, .sink = sink});
@@ -30,8 +32,10 @@ TEST_P(Discovery, APingListsEveryInterfaceWithItsStateAndThePrimaryFirst) {
     for (const std::size_t room : {1024, 8192}) {
         const PingReply reply = ping(a, b.nid(), room);
         ASSERT_EQ(reply.interfaces.size(), 2U);
-        EXPECT_EQ(std::tuple(reply.interfaces[0].nid, reply.interfaces[0].up), std::tuple(b.nid(0), true));
-        EXPECT_EQ(std::tuple(reply.interfaces[1].nid, reply.interfaces[1].up), std::tuple(b.nid(1), false));
+        EXPECT_EQ(std::tuple(reply.interfaces[0].nid, reply.interfaces[0].up),
+                  std::tuple(b.nid(0), true));
+        EXPECT_EQ(std::tuple(reply.interfaces[1].nid, reply.interfaces[1].up),
+                  std::tuple(b.nid(1), false));
         EXPECT_TRUE(reply.multi_rail && reply.discovery && !reply.router && reply.complete);
     }
     EXPECT_FALSE(ping(a, b.nid(), 48).complete);
@@ -73,10 +77,11 @@ TEST_P(Discovery, MessagesFailUnsentIfThePeerNeverAnswersThePing) {
     SimNode& a = add({.global = {.transaction_timeout = 5}});
     RawPeer& mute = add_peer();
     mute.answers_discovery = false;
+    const Tick began = now();
     const Event event = put(a, {.target = mute.nid(), .portal = 1, .timeout_ms = 60'000});
     EXPECT_EQ(event.status, Errc::timed_out);
     EXPECT_FALSE(event.maybe_delivered);
-    EXPECT_LT(now(), 6s);
+    EXPECT_LT(now() - began, 6s);
     mute.answers_discovery = true;
     EXPECT_EQ(put(a, {.target = mute.nid(), .portal = 1}).status, Errc::ok);
 }
@@ -130,7 +135,8 @@ TEST_P(Discovery, AllOfAPeersNidsEndUpOnOneShardAndNoMessageIsLostOnTheWay) {
         ping(a, b.nid(rail));
     }
     for (unsigned i = 0; i < 100; ++i) {
-        EXPECT_EQ(put(a, {.target = b.nid((i + 1) % 2), .portal = 1, .ack = true}, i % 2).status, Errc::ok);
+        EXPECT_EQ(put(a, {.target = b.nid((i + 1) % 2), .portal = 1, .ack = true}, i % 2).status,
+                  Errc::ok);
         run_for(20ms);
     }
     EXPECT_EQ(b.events.size(), 100U);
@@ -150,7 +156,8 @@ TEST_F(Sim, APushThatMakesNoSenseIsAcknowledgedAndProvokesAPing) {
     run_for(10ms);
     const auto answers = connection.received(wire::Type::immediate);
     ASSERT_EQ(answers.size(), 2U);
-    EXPECT_EQ(std::tuple(answers[0].lnet.type, answers[0].lnet.length), std::tuple(wire::LnetType::ack, 40U));
+    EXPECT_EQ(std::tuple(answers[0].lnet.type, answers[0].lnet.length),
+              std::tuple(wire::LnetType::ack, 40U));
     EXPECT_TRUE(answers[0].lnet.handle == push.handle);
     EXPECT_EQ(answers[1].lnet.type, wire::LnetType::get);
 }

@@ -11,10 +11,12 @@ namespace ulnet::sim {
 /// It waits for no credits, so traffic through it must be light.
 class Forwarder {
 public:
-    Forwarder(World& world, Nid near, Nid far) : sides_{&world.add_peer(near), &world.add_peer(far)} {
+    Forwarder(World& world, Nid near, Nid far)
+        : sides_{&world.add_peer(near), &world.add_peer(far)} {
         for (unsigned side = 0; side < 2; ++side) {
             sides_[side]->ping_interfaces = {{near, true}, {far, true}};
-            sides_[side]->on_message = [this, side](RawConnection& from, const wire::Message& message) {
+            sides_[side]->on_message = [this, side](RawConnection& from,
+                                                    const wire::Message& message) {
                 take(from, message, *sides_[1 - side]);
             };
         }
@@ -43,15 +45,19 @@ private:
         if (message.type == Type::immediate) {
             pass_on({message.lnet, {message.payload.begin(), message.payload.end()}}, other_side);
         } else if (message.type == Type::put_req) {
-            Parcel& parcel = parcels_[++cookie_] = {message.lnet, Bytes(message.lnet.payload_length)};
-            from.send({.type = Type::put_ack, .cookie = message.cookie, .sink_cookie = cookie_,
+            Parcel& parcel =
+                parcels_[++cookie_] = {message.lnet, Bytes(message.lnet.payload_length)};
+            from.send({.type = Type::put_ack,
+                       .cookie = message.cookie,
+                       .sink_cookie = cookie_,
                        .descriptor = from.grant(parcel.payload)});
         } else if (message.type == Type::put_done) {
             pass_on(parcels_.at(message.cookie), other_side);
         } else if (message.type == Type::put_ack) {
             const Bytes& payload = parcels_.at(message.cookie).payload;
             from.write(payload, message.descriptor);
-            from.send({.type = Type::put_done, .cookie = message.sink_cookie,
+            from.send({.type = Type::put_done,
+                       .cookie = message.sink_cookie,
                        .status = static_cast<std::int32_t>(payload.size())});
         }
     }
@@ -60,7 +66,8 @@ private:
         if (side.established().empty()) return;
         RawConnection& to = *side.established().back();
         if (parcel.header.portal != 0) ++requests;
-        if (parcel.payload.size() <= wire::max_immediate) return to.send_lnet(parcel.header, parcel.payload);
+        if (parcel.payload.size() <= wire::max_immediate)
+            return to.send_lnet(parcel.header, parcel.payload);
         parcels_[++cookie_] = parcel;
         to.send({.type = wire::Type::put_req, .lnet = parcel.header, .cookie = cookie_});
     }

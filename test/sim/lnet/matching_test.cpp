@@ -28,8 +28,13 @@ protected:
 
     Entry attach(const Match& match) { return std::move(b.queue().attach(match).value()); }
     Put request(std::uint64_t bits = 0, std::uint32_t offset = 0) {
-        return {.target = b.nid(), .portal = 1, .ack = true, .timeout_ms = 500, .match_bits = bits,
-                .offset = offset, .payload = payload};
+        return {.target = b.nid(),
+                .portal = 1,
+                .ack = true,
+                .timeout_ms = 500,
+                .match_bits = bits,
+                .offset = offset,
+                .payload = payload};
     }
     /// The `user` of the entry that takes it, or 0 if none does.
     std::uint64_t taker(const Put& request) {
@@ -65,9 +70,12 @@ TEST_P(Matching, APutsEventTellsAllAboutIt) {
         const Event event = b.events.front();
         EXPECT_EQ(std::tuple(event.type, event.status, event.last, event.user),
                   std::tuple(EventType::put, Errc::ok, false, 3U));
-        EXPECT_EQ(std::tuple(event.offset, event.length, event.requested), std::tuple(11U, size, size));
-        EXPECT_EQ(std::tuple(event.match_bits, event.header_data, event.portal), std::tuple(5U, 77U, 1U));
-        EXPECT_EQ(std::tuple(event.peer, event.source, event.pid), std::tuple(a.nid(), a.nid(), lustre_pid));
+        EXPECT_EQ(std::tuple(event.offset, event.length, event.requested),
+                  std::tuple(11U, size, size));
+        EXPECT_EQ(std::tuple(event.match_bits, event.header_data, event.portal),
+                  std::tuple(5U, 77U, 1U));
+        EXPECT_EQ(std::tuple(event.peer, event.source, event.pid),
+                  std::tuple(a.nid(), a.nid(), lustre_pid));
         EXPECT_EQ(b.shard().nid(event.interface), b.nid());
         EXPECT_TRUE(holds_pattern(buffer.subspan(11, size), 7));
         b.events.clear();
@@ -75,12 +83,24 @@ TEST_P(Matching, APutsEventTellsAllAboutIt) {
 }
 
 TEST_P(Matching, EntriesWithIgnoreBitsComeFirstAndThenTheOrderOfAttachment) {
-    Entry older = attach({.portal = 1, .match_bits = 4, .buffer = buffer, .manage_remote = true, .user = 1});
-    Entry newer = attach({.portal = 1, .match_bits = 4, .buffer = buffer, .manage_remote = true, .user = 2});
+    Entry older =
+        attach({.portal = 1, .match_bits = 4, .buffer = buffer, .manage_remote = true, .user = 1});
+    Entry newer =
+        attach({.portal = 1, .match_bits = 4, .buffer = buffer, .manage_remote = true, .user = 2});
     EXPECT_EQ(taker(request(4)), 1U);
-    Entry first = attach({.portal = 1, .match_bits = 4, .buffer = buffer, .manage_remote = true, .first = true, .user = 3});
+    Entry first = attach({.portal = 1,
+                          .match_bits = 4,
+                          .buffer = buffer,
+                          .manage_remote = true,
+                          .first = true,
+                          .user = 3});
     EXPECT_EQ(taker(request(4)), 3U);
-    Entry masked = attach({.portal = 1, .match_bits = 5, .ignore_bits = 1, .buffer = buffer, .manage_remote = true, .user = 4});
+    Entry masked = attach({.portal = 1,
+                           .match_bits = 5,
+                           .ignore_bits = 1,
+                           .buffer = buffer,
+                           .manage_remote = true,
+                           .user = 4});
     EXPECT_EQ(taker(request(4)), 4U);
     EXPECT_EQ(taker(request(6)), 0U);
 }
@@ -92,7 +112,8 @@ TEST_P(Matching, AnEntryForOnePeerOrPidOrOperationIsPassedOverByOthers) {
     Entry for_gets = attach({.portal = 1, .buffer = buffer, .access = Access::get, .user = 3});
     Entry other_portal = attach({.portal = 2, .buffer = buffer, .user = 4});
     EXPECT_EQ(taker(request()), 0U);
-    Entry named = attach({.portal = 1, .peer = a.nid(), .buffer = buffer, .threshold = 1, .user = 5});
+    Entry named =
+        attach({.portal = 1, .peer = a.nid(), .buffer = buffer, .threshold = 1, .user = 5});
     Entry open = attach({.portal = 1, .buffer = buffer, .user = 6});
     EXPECT_EQ(taker(request()), 5U);
     EXPECT_EQ(taker(request()), 6U);
@@ -104,7 +125,8 @@ TEST_P(Matching, ARequestThatDoesNotFitIsCutOrElseDroppedWithoutTryingLaterEntri
     EXPECT_EQ(taker(request()), 0U);
     EXPECT_EQ(b.counters().drop_count, 1U);
 
-    Entry cutting = attach({.portal = 1, .buffer = buffer.first(size - 3), .truncate = true, .first = true});
+    Entry cutting =
+        attach({.portal = 1, .buffer = buffer.first(size - 3), .truncate = true, .first = true});
     EXPECT_EQ(put(a, request()).length, size - 3);
     EXPECT_EQ(b.events.back().requested, size);
     EXPECT_EQ(buffer[size - 3], std::byte{0});
@@ -129,7 +151,8 @@ TEST_P(Matching, RequestsLandOneAfterAnotherUntilLessThanMaxSizeIsLeft) {
 }
 
 TEST_P(Matching, AnExhaustedEntryWithoutAutoUnlinkEndsOnlyWhenItIsUnlinked) {
-    Entry entry = attach({.portal = 1, .buffer = buffer, .threshold = 1, .auto_unlink = false, .user = 1});
+    Entry entry =
+        attach({.portal = 1, .buffer = buffer, .threshold = 1, .auto_unlink = false, .user = 1});
     EXPECT_EQ(taker(request()), 1U);
     EXPECT_FALSE(b.events.front().last);
     EXPECT_EQ(taker(request()), 0U);
@@ -148,15 +171,22 @@ TEST_P(Matching, AnEntryMayWithholdItsAck) {
 
 TEST_P(Matching, AGetBringsWhatTheEntryHasFromItsOffset) {
     fill(buffer.subspan(3, size), 9);
-    b.serve({.portal = 1, .buffer = buffer.first(size + 3), .access = Access::get, .manage_remote = true, .truncate = true});
+    b.serve({.portal = 1,
+             .buffer = buffer.first(size + 3),
+             .access = Access::get,
+             .manage_remote = true,
+             .truncate = true});
     for (const std::uint32_t asked : {size, size + 50}) {
         const auto sink = a.allocate(asked);
-        const Event event = get(a, {.target = b.nid(), .portal = 1, .exact = asked == size, .offset = 3, .sink = sink});
-        EXPECT_EQ(std::tuple(event.type, event.status, event.length), std::tuple(EventType::replied, Errc::ok, size));
+        const Event event = get(
+            a, {.target = b.nid(), .portal = 1, .exact = asked == size, .offset = 3, .sink = sink});
+        EXPECT_EQ(std::tuple(event.type, event.status, event.length),
+                  std::tuple(EventType::replied, Errc::ok, size));
         EXPECT_TRUE(holds_pattern(sink.first(size), 9));
         run_for(1ms);
-        EXPECT_EQ(std::tuple(b.events.back().type, b.events.back().length, b.events.back().requested),
-                  std::tuple(EventType::get, size, asked));
+        EXPECT_EQ(
+            std::tuple(b.events.back().type, b.events.back().length, b.events.back().requested),
+            std::tuple(EventType::get, size, asked));
     }
 }
 
@@ -224,14 +254,18 @@ TEST_F(Sim, ARequestThatCouldNeverWorkIsRefusedWithItsCause) {
     SimNode &a = add_node(), &b = add_node();
     std::array<std::byte, max_unregistered + 1> stack_memory{};
     Queue& queue = a.queue();
-    EXPECT_EQ(queue.put({.target = b.nid(), .portal = 1, .payload = a.allocate(max_payload + 1)}), Errc::too_large);
-    EXPECT_EQ(queue.get({.target = b.nid(), .portal = 1, .sink = a.allocate(max_payload + 1)}), Errc::too_large);
-    EXPECT_EQ(queue.put({.target = b.nid(), .portal = 1, .payload = stack_memory}), Errc::unregistered_memory);
+    EXPECT_EQ(queue.put({.target = b.nid(), .portal = 1, .payload = a.allocate(max_payload + 1)}),
+              Errc::too_large);
+    EXPECT_EQ(queue.get({.target = b.nid(), .portal = 1, .sink = a.allocate(max_payload + 1)}),
+              Errc::too_large);
+    EXPECT_EQ(queue.put({.target = b.nid(), .portal = 1, .payload = stack_memory}),
+              Errc::unregistered_memory);
     EXPECT_EQ(queue.put({.target = b.nid(), .portal = 64}), Errc::invalid_argument);
     EXPECT_EQ(queue.put({.portal = 1}), Errc::invalid_argument);
     EXPECT_EQ(queue.attach({.portal = 0}).error(), Errc::invalid_argument);
     EXPECT_EQ(queue.attach({.portal = 1, .threshold = 0}).error(), Errc::invalid_argument);
-    EXPECT_EQ(queue.attach({.portal = 1, .buffer = stack_memory}).error(), Errc::unregistered_memory);
+    EXPECT_EQ(queue.attach({.portal = 1, .buffer = stack_memory}).error(),
+              Errc::unregistered_memory);
     EXPECT_EQ(Queue{}.put({.target = b.nid(), .portal = 1}), Errc::invalid_argument);
     EXPECT_EQ(put(a, {.target = *parse_nid("10.0.0.2@o2ib7"), .portal = 1}).status, Errc::no_route);
 }
@@ -243,14 +277,17 @@ TEST_F(Sim, ABurstIsTakenUpToTheLimitOnOperations) {
         const Accepted accepted = a.queue().put(burst);
         EXPECT_EQ(accepted.count, small_limits.operations);
         EXPECT_EQ(accepted.refusal, Errc::exhausted);
-        EXPECT_TRUE(run_until([&] { return a.events.size() == std::size_t{round} * accepted.count; }));
+        EXPECT_TRUE(
+            run_until([&] { return a.events.size() == std::size_t{round} * accepted.count; }));
     }
 }
 
 TEST_F(Sim, ANodeCanSendToItself) {
     SimNode& a = add_node();
     a.serve({.portal = 1, .buffer = a.allocate(10000)});
-    EXPECT_EQ(put(a, {.target = a.nid(), .portal = 1, .ack = true, .payload = a.allocate(9000)}).length, 9000U);
+    EXPECT_EQ(
+        put(a, {.target = a.nid(), .portal = 1, .ack = true, .payload = a.allocate(9000)}).length,
+        9000U);
 }
 
 TEST_F(Sim, IdlePeersAreForgottenToMakeRoomForNewOnes) {
@@ -260,7 +297,8 @@ TEST_F(Sim, IdlePeersAreForgottenToMakeRoomForNewOnes) {
     server.serve({.portal = 1});
     for (unsigned i = 0; i < 40; ++i) {
         SimNode& client = add_node();
-        EXPECT_EQ(put(client, {.target = server.nid(), .portal = 1, .ack = true}).status, Errc::ok) << i;
+        EXPECT_EQ(put(client, {.target = server.nid(), .portal = 1, .ack = true}).status, Errc::ok)
+            << i;
         client.stop();
     }
     EXPECT_LE(server.status().paths.size(), 16U);

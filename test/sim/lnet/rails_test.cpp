@@ -22,11 +22,13 @@ protected:
     double second_share(Tick duration, Tick period = 1ms) {
         const std::uint64_t messages = stream.started(), before = sent_on(1);
         stream.run(duration, period);
-        return static_cast<double>(sent_on(1) - before) / static_cast<double>(stream.started() - messages);
+        return static_cast<double>(sent_on(1) - before) /
+               static_cast<double>(stream.started() - messages);
     }
     std::uint64_t sent_on(unsigned rail) {
         std::uint64_t sent = 0;
-        for (const PathStatus& row : a.status().paths) sent += row.local == a.nid(rail) ? row.sent : 0;
+        for (const PathStatus& row : a.status().paths)
+            sent += row.local == a.nid(rail) ? row.sent : 0;
         return sent;
     }
 
@@ -67,13 +69,14 @@ TEST_P(Rails, Case23_TrafficGoesOnWhileALocalRailIsDownAndTheRailReturnsByItself
 }
 
 TEST_P(Rails, APeerThatLosesARailSaysSoAndIsNotWaitedFor) {
+    const Tick began = now();
     port(b.nid(1)).set_link(false);
     stream.run(10ms);
     const std::size_t failures = stream.failures();
     EXPECT_EQ(second_share(1s, 10ms), 0);
     stream.finish();
     EXPECT_EQ(stream.failures(), failures);
-    EXPECT_LT(now(), 2s);
+    EXPECT_LT(now() - began, 2s);
 }
 
 TEST_P(Rails, Case22_ARailReturnsWithItsDevice) {

@@ -21,7 +21,8 @@ protected:
                 .routes = {{remote, local(101)}, {remote, local(102)}}};
     }
     Errc greet(unsigned shard = 0) {
-        return put(a, {.target = b.nid(), .portal = 1, .ack = true, .timeout_ms = 20'000}, shard).status;
+        return put(a, {.target = b.nid(), .portal = 1, .ack = true, .timeout_ms = 20'000}, shard)
+            .status;
     }
     void greet_often() {
         first.requests = second.requests = 0;
@@ -39,10 +40,13 @@ TEST_F(Routes, PutsAndGetsOfEverySizeCrossARouterFromAnyShard) {
     for (const std::size_t size : {0, 1, 3976, 3977, 65537, 1 << 20}) {
         shard ^= 1;
         const auto sink = a.allocate(size);
-        const Put put{.target = b.nid(), .portal = 1, .ack = true, .payload = fill(a.allocate(size), size)};
+        const Put put{
+            .target = b.nid(), .portal = 1, .ack = true, .payload = fill(a.allocate(size), size)};
         EXPECT_EQ(this->put(a, put, shard).status, Errc::ok);
         EXPECT_EQ(b.events.back().peer, a.nid());
-        EXPECT_EQ(get(a, {.target = b.nid(), .portal = 1, .exact = true, .sink = sink}, shard).status, Errc::ok);
+        EXPECT_EQ(
+            get(a, {.target = b.nid(), .portal = 1, .exact = true, .sink = sink}, shard).status,
+            Errc::ok);
         EXPECT_TRUE(holds_pattern(sink, size)) << size;
     }
 }
@@ -58,7 +62,9 @@ TEST_F(Routes, EqualGatewaysTakeTurnsAndALowerPriorityValueWins) {
 }
 
 TEST_F(Routes, TrafficLeavesAGatewayThatHasDiedAndReturnsWhenItDoes) {
-    first.side(0).on_request = [](RawConnection& request) { request.refuse(wire::RejectReason::fatal); };
+    first.side(0).on_request = [](RawConnection& request) {
+        request.refuse(wire::RejectReason::fatal);
+    };
     first.side(0).established().front()->close();
     run_for(1ms);
     greet_often();
@@ -101,9 +107,12 @@ TEST_F(Routes, WithDropAsymRouteAMessageThroughAnUnlistedGatewayIsDropped) {
 }
 
 TEST_F(Routes, ARouteThatCouldNotWorkIsRefused) {
-    EXPECT_EQ(a.management().add_route({b.nid().net(), near_nid(101)}).error().code, Errc::already_exists);
-    EXPECT_EQ(a.management().add_route({Net::of(NetType::o2ib, 5), far_nid(101)}).error().code, Errc::no_route);
-    EXPECT_EQ(a.management().remove_route(b.nid().net(), near_nid(103)).error().code, Errc::not_found);
+    EXPECT_EQ(a.management().add_route({b.nid().net(), near_nid(101)}).error().code,
+              Errc::already_exists);
+    EXPECT_EQ(a.management().add_route({Net::of(NetType::o2ib, 5), far_nid(101)}).error().code,
+              Errc::no_route);
+    EXPECT_EQ(a.management().remove_route(b.nid().net(), near_nid(103)).error().code,
+              Errc::not_found);
 }
 
 }  // namespace

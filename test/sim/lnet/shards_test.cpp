@@ -34,7 +34,10 @@ TEST_F(Shards, AnyShardCanUseAPeerAndGetsTheEventItself) {
         for (const std::size_t size : {8, 70'000}) {
             const auto sink = a.allocate(size);
             const auto payload = fill(a.allocate(size), shard + size);
-            EXPECT_EQ(put(a, {.target = b.nid(), .portal = 1, .ack = true, .payload = payload}, shard).length, size);
+            EXPECT_EQ(
+                put(a, {.target = b.nid(), .portal = 1, .ack = true, .payload = payload}, shard)
+                    .length,
+                size);
             EXPECT_EQ(get(a, {.target = b.nid(), .portal = 1, .sink = sink}, shard).length, size);
             EXPECT_TRUE(holds_pattern(sink, shard + size));
             EXPECT_EQ(heard_on, shard);
@@ -47,7 +50,8 @@ TEST_F(Shards, AnyShardCanUseAPeerAndGetsTheEventItself) {
 TEST_F(Shards, MoreThanARingHoldsWaitsInOrderWhileTheOwnerIsStalled) {
     a.stall_shard(1, 50ms);
     constexpr unsigned count = 8000;
-    for (unsigned i = 0; i < count; ++i) start(a, Put{.target = b.nid(), .portal = 1, .header_data = i});
+    for (unsigned i = 0; i < count; ++i)
+        start(a, Put{.target = b.nid(), .portal = 1, .header_data = i});
     ASSERT_TRUE(run_until([&] { return a.events.size() == count && b.events.size() == count; }));
     for (unsigned i = 0; i < count; ++i) {
         ASSERT_TRUE(a.events[i].ok());

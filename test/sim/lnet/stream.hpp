@@ -14,7 +14,8 @@ public:
 
     Stream(World& world, SimNode& sender, SimNode& receiver, Nid target, std::size_t size = 8)
         : world_{world}, sender_{sender}, target_{target}, payload_{sender.allocate(size)} {
-        receiver.serve({.portal = portal, .buffer = receiver.allocate(size), .manage_remote = true});
+        receiver.serve(
+            {.portal = portal, .buffer = receiver.allocate(size), .manage_remote = true});
         receiver.on_event = [this](unsigned, const Event& event) {
             if (event.ok()) ++arrivals_[event.header_data];
         };
@@ -29,8 +30,12 @@ public:
     void run(Tick duration, Tick period = 1ms) {
         last_success_ = world_.now();
         for (const Tick end = world_.now() + duration; world_.now() < end; world_.run_for(period)) {
-            const Put put{.target = target_, .portal = portal, .ack = true, .header_data = started_,
-                          .payload = payload_, .user = started_};
+            const Put put{.target = target_,
+                          .portal = portal,
+                          .ack = true,
+                          .header_data = started_,
+                          .payload = payload_,
+                          .user = started_};
             if (sender_.queue().put(put) == Errc::ok) ++started_;
             if (!world_.failure().empty()) return;
         }
