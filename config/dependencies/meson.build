@@ -14,7 +14,10 @@ pmix_dep = dependency('pmix', include_type: 'system', required: get_option('pmix
 cpp.has_header('tl/expected.hpp', required: true)
 expected_dep = declare_dependency()
 cpp.has_header('boost/version.hpp', required: true)
-boost_dep = declare_dependency()
+boost_dep = declare_dependency(
+  # Its lists check themselves on every message, which only the sanitizers' build can afford.
+  compile_args: get_option('b_sanitize') == 'none' ? ['-DBOOST_DISABLE_ASSERTS'] : [],
+)
 
 libdpdk = dependency('libdpdk', version: '>=22.11', include_type: 'system')
 

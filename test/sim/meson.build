@@ -44,3 +44,4 @@ sim_connections = executable(
   override_options: test_options,
 )
 test('sim-connections', sim_connections, protocol: 'gtest', suite: 'sim', timeout: 300)
+subdir('lnet')
