@@ -205,8 +205,10 @@ void ShmLane::break_with(Errc error) noexcept {
 
 Completion* ShmLane::poll(Completion* out, Completion* end) noexcept {
     if (owes_sent_) out = report_sent(out);
+    const Completion* const first = out;
     if (state_ == State::open) out = receive(out, end);
-    if (owes_sent_ && out != end) out = report_sent(out);
+    // After a frame it waits for the next poll, so that it does not delay the frame's answer.
+    if (owes_sent_ && out != end && (out == first || state_ != State::open)) out = report_sent(out);
     if (state_ != State::open && out != end) out = wind_down(out);
     return out;
 }

@@ -15,8 +15,12 @@ using Hook =
 
 /// `size()` walks the list.
 template <class T, class Tag = void>
-using List = boost::intrusive::list<T, boost::intrusive::base_hook<Hook<Tag>>,
-                                    boost::intrusive::constant_time_size<false>>;
+class List : public boost::intrusive::list<T, boost::intrusive::base_hook<Hook<Tag>>,
+                                           boost::intrusive::constant_time_size<false>> {
+public:
+    /// One comparison, where Boost's has two. A pass makes dozens.
+    bool empty() const noexcept { return this->begin() == this->end(); }
+};
 
 template <class Tag = void>
 void leave(Hook<Tag>& hook) noexcept {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <limits>
@@ -143,7 +144,7 @@ struct Link : Hook<Scheduled>, Hook<Filling>, Hook<Telling> {
     Connection* filling = nullptr;
     std::byte* frame = nullptr;
     std::byte* cursor = nullptr;
-    Carried* rider = nullptr;  ///< LNet's own. It is cleared when the frame is sent.
+    Carried* rider = nullptr;  ///< LNet's own. Cleared once nothing more may join it.
     std::uint32_t lent_bytes = 0;
 
     std::uint32_t backlog_size = 0;
@@ -171,6 +172,13 @@ struct Link : Hook<Scheduled>, Hook<Filling>, Hook<Telling> {
     bool takes(std::uint32_t bytes) const noexcept {
         return filling != nullptr && room() >= bytes && lent_bytes < 256 * 1024;
     }
+    /// Payloads shorter than this are copied into a frame, and never lent.
+    std::uint32_t copy_limit() const noexcept {
+        return std::min<std::uint32_t>(connected() ? connections.front().lend_from : 0,
+                                       wire::max_immediate + 1);
+    }
+    /// The same for a REPLY or an acknowledged PUT, which need a descriptor each if they are lent.
+    std::uint32_t answered_copy_limit() const noexcept { return std::max(copy_limit(), 512U); }
     bool unused() const noexcept {
         return adopted.empty() && !dialling && backlog.empty() && awaiting.empty();
     }

@@ -17,27 +17,9 @@ Engine::Engine(const Parts& parts) noexcept
           (std::uint64_t{1} << (parts.bounce.size() / driver::frame_size)) - 1)},
       counters_{parts.counters} {}
 
-bool Engine::poll() noexcept {
-    std::array<driver::Completion, 32> completions;
-    bool busy = false;
-    for (unsigned device = 0; device < devices_; ++device) {
-        if (queues_[device] == nullptr) continue;
-        const std::size_t count = queues_[device]->poll(completions);
-        if (count == 0) continue;
-        busy = true;
-        dirty_devices_ |= 1U << device;
-        for (std::size_t i = 0; i < count; ++i) complete(completions[i]);
-    }
-    return busy;
-}
-
 void Engine::complete(const driver::Completion& completion) noexcept {
     using Kind = driver::Completion::Kind;
     auto* connection = static_cast<Connection*>(completion.owner);
-    if (completion.kind == Kind::received) [[likely]] {
-        arrive(*connection, {completion.data, completion.length, completion.buffer});
-        return schedule_if_needed(*connection);
-    }
     // Whatever the device shares out may have come back, whichever connection held it.
     wake();
     switch (completion.kind) {
@@ -103,7 +85,7 @@ void Engine::schedule(Link& link) noexcept {
 
 void Engine::wake_sleepers() noexcept {
     sleepers_ = false;
-    if (!stalled_.empty()) chores_ |= resume_held;
+    retry_held();
     if (delayed_.empty()) return;
     for (Link& link : delayed_) link.delayed = false;
     // They have waited longest, so they go first.

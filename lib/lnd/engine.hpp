@@ -67,29 +67,29 @@ public:
     // Sending at once, past the backlog, where a link packs.
 
     /// Opens a packed frame with at least `room` bytes free, if that overtakes nothing.
-    bool open_for(Link& link, std::uint32_t room) noexcept {
+    [[gnu::always_inline]] bool open_for(Link& link, std::uint32_t room) noexcept {
         if (!link.backlog.empty()) return false;
         return link.takes(room) || reopen(link);
     }
-    enum class Packed : std::uint8_t { no, copied, lent };
-    /// Adds a record to the link's open frame. It takes `open_for(link, record_room(...))` first.
-    Packed pack(Link& link, wire::Record record, const std::byte* payload) noexcept;
-    /// The least room that a record is sure to fit in on the link's next connection.
-    std::uint32_t record_room(const Link& link, const wire::Record& record,
-                              const std::byte* payload) const noexcept;
-    /// Sends a record with a copy of its payload, if that is how it would go and it can go now.
+    /// Sends a record with a copy of its payload, if that is short enough and it can go now.
     [[gnu::always_inline]] bool send_copy(Link& link, const wire::Record& record,
                                           const std::byte* payload) noexcept {
         const std::uint32_t length = record.payload_length();
-        if (length > wire::max_immediate || !open_for(link, record.size()) ||
-            would_lend(*link.filling, payload, length)) {
-            return false;
-        }
+        if (length >= link.answered_copy_limit() || !open_for(link, record.size())) return false;
         copy_payload(append(link, record), payload, length);
         return true;
     }
+    /// Lends a payload for a record of the open frame.
+    bool lend(Link& link, std::span<const std::byte> payload, std::uint64_t& loan) noexcept {
+        Connection& connection = *link.filling;
+        const driver::Posted posted = connection.lane->lend(payload, loan);
+        if (posted != driver::Posted::ok) return accepted(connection, posted);
+        link.lent_bytes += payload.size();
+        return true;
+    }
     /// For records that the caller has written into the open frame itself.
-    void count_sent(Link& link, std::uint32_t messages, std::uint64_t bytes) noexcept {
+    [[gnu::always_inline]] void count_sent(Link& link, std::uint32_t messages,
+                                           std::uint64_t bytes) noexcept {
         link.sent += messages;
         counters_.send_count += messages;
         counters_.send_length += bytes;
@@ -110,7 +110,7 @@ public:
                (length > wire::max_immediate || regions_.in_heap(payload, length));
     }
     /// Whether the bytes may be used in a transfer of their size.
-    bool usable(const std::byte* data, std::size_t length) noexcept {
+    [[gnu::always_inline]] bool usable(const std::byte* data, std::size_t length) noexcept {
         return length <= wire::max_immediate || regions_.in_heap(data, length) ||
                regions_.find(data, length, region_hint_).has_value();
     }
@@ -136,7 +136,7 @@ private:
     void complete(const driver::Completion& completion) noexcept;
     void complete_frames(Connection& connection, std::uint32_t count) noexcept;
     void schedule(Link& link) noexcept;
-    void schedule_if_needed(Connection& connection) noexcept {
+    [[gnu::always_inline]] void schedule_if_needed(Connection& connection) noexcept {
         if (connection.established() &&
             (connection.wants_noop() || !connection.link->backlog.empty() ||
              !connection.answers.empty() || !connection.sinks.empty() || connection.must_agree ||
@@ -147,6 +147,10 @@ private:
     void run_ready_links() noexcept;
     void resume_stalled() noexcept;
     void wake_sleepers() noexcept;
+    /// A held request may be waiting for a credit to answer with, and will not wait for long.
+    void retry_held() noexcept {
+        if (!stalled_.empty()) chores_ |= resume_held;
+    }
     void finish(Carried& carried, Errc status) noexcept;
     static void carry(Connection& connection, Carried& carried, std::uint64_t frame) noexcept {
         carried.connection = &connection;
@@ -182,13 +186,13 @@ private:
         wire::write_record(out, record, record.type(), record.wants_ack(), record.size());
         return out + record.body_offset();
     }
-    bool lend(Link& link, std::span<const std::byte> payload, std::uint64_t& loan) noexcept;
 
     // receive.cpp
     void arrive(Connection& connection, Frame frame) noexcept;
     void arrive_unpacked(Connection& connection, Frame frame) noexcept;
     bool take_credits(Connection& connection, unsigned credits) noexcept;
     bool consume(Connection& connection, Frame& frame) noexcept;
+    bool consume_records(Connection& connection, Frame& frame) noexcept;
     bool consume(Connection& connection, const Frame& frame, const wire::Message& message) noexcept;
     bool settle(Connection& connection, const Frame& frame, Taken taken) noexcept;
     Taken dispatch(Connection& connection, const wire::Message& message) noexcept;
@@ -251,33 +255,5 @@ private:
     LiveCounters& counters_;
     log::Limited log_;
 };
-
-inline std::uint32_t Engine::record_room(const Link& link, const wire::Record& record,
-                                         const std::byte* payload) const noexcept {
-    if (!link.connected()) return Connection::never;
-    const Connection& next = link.connections.front();
-    if (!next.packed) return Connection::never;
-    if (would_lend(next, payload, record.payload_length())) return record.body_offset() + 8;
-    // A large GET is a record only where its answer will be one.
-    const bool large =
-        record.type() != wire::LnetType::ack && record.length() > wire::max_immediate;
-    return large && !next.lends() ? Connection::never : record.size();
-}
-
-[[gnu::always_inline]] inline Engine::Packed Engine::pack(Link& link, wire::Record record,
-                                                          const std::byte* payload) noexcept {
-    const std::uint32_t length = record.payload_length();
-    const bool lent = would_lend(*link.filling, payload, length);
-    if (lent) record.control |= wire::Record::lent_flag;
-    if (record.size() > link.room()) return Packed::no;
-    if (!lent) {
-        copy_payload(append(link, record), payload, length);
-        return Packed::copied;
-    }
-    std::uint64_t loan = 0;
-    if (!lend(link, {payload, length}, loan)) return Packed::no;
-    wire::store_native(append(link, record), loan);
-    return Packed::lent;
-}
 
 }  // namespace ulnet::lnd

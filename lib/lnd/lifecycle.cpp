@@ -177,6 +177,7 @@ const char* Engine::overdue(Connection& connection) noexcept {
 }
 
 void Engine::scan() noexcept {
+    retry_held();
     for_each_removable(connections_, [&](Connection& connection) {
         if (connection.drained) {
             // Nobody has made room for what it brought.

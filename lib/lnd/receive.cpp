@@ -23,6 +23,28 @@ bool belongs(const wire::Message& message, const Connection& connection) noexcep
 
 }  // namespace
 
+bool Engine::poll() noexcept {
+    std::array<driver::Completion, 32> completions;
+    bool busy = false;
+    for (unsigned device = 0; device < devices_; ++device) {
+        if (queues_[device] == nullptr) continue;
+        const std::size_t count = queues_[device]->poll(completions);
+        if (count == 0) continue;
+        busy = true;
+        dirty_devices_ |= 1U << device;
+        for (const driver::Completion& each : std::span{completions}.first(count)) {
+            if (each.kind != driver::Completion::Kind::received) {
+                complete(each);
+                continue;
+            }
+            Connection& connection = *static_cast<Connection*>(each.owner);
+            arrive(connection, {each.data, each.length, each.buffer});
+            schedule_if_needed(connection);
+        }
+    }
+    return busy;
+}
+
 void Engine::arrive(Connection& connection, Frame frame) noexcept {
     if (!connection.delivers) [[unlikely]] {
         return;
@@ -41,7 +63,7 @@ void Engine::arrive(Connection& connection, Frame frame) noexcept {
     }
     if (!take_credits(connection, wire::packed_credits(frame.data))) return;
     frame.position = wire::packed_header_size;
-    if (!connection.held.empty() || !consume(connection, frame)) hold(connection, frame);
+    if (!connection.held.empty() || !consume_records(connection, frame)) hold(connection, frame);
 }
 
 void Engine::arrive_unpacked(Connection& connection, Frame frame) noexcept {
@@ -55,7 +77,8 @@ void Engine::arrive_unpacked(Connection& connection, Frame frame) noexcept {
     if (queues_behind || !consume(connection, frame, *message)) hold(connection, frame);
 }
 
-bool Engine::take_credits(Connection& connection, unsigned credits) noexcept {
+[[gnu::always_inline]] inline bool Engine::take_credits(Connection& connection,
+                                                        unsigned credits) noexcept {
     // The credit of a frame that is still open has not reached the peer, so cannot come back.
     const unsigned open = connection.link->filling == &connection ? 1 : 0;
     if (connection.credits + open + credits > connection.terms.depth) [[unlikely]] {
@@ -63,17 +86,13 @@ bool Engine::take_credits(Connection& connection, unsigned credits) noexcept {
         return false;
     }
     connection.credits += credits;
+    if (sleepers_ && credits != 0) retry_held();
     return true;
 }
 
 /// False if the frame must be held.
-bool Engine::consume(Connection& connection, Frame& frame) noexcept {
-    if (frame.position == 0) {
-        const auto message = wire::decode({frame.data, frame.length});
-        if (message) return consume(connection, frame, *message);
-        reject_peer(connection, message.error());
-        return true;
-    }
+[[gnu::always_inline]] inline bool Engine::consume_records(Connection& connection,
+                                                           Frame& frame) noexcept {
     const std::uint32_t before = frame.position;
     const Taken taken = upper_.receive_records(connection, frame);
     progress_ += frame.position - before;
@@ -81,12 +100,21 @@ bool Engine::consume(Connection& connection, Frame& frame) noexcept {
     return settle(connection, frame, taken);
 }
 
+bool Engine::consume(Connection& connection, Frame& frame) noexcept {
+    if (frame.position != 0) return consume_records(connection, frame);
+    const auto message = wire::decode({frame.data, frame.length});
+    if (message) return consume(connection, frame, *message);
+    reject_peer(connection, message.error());
+    return true;
+}
+
 bool Engine::consume(Connection& connection, const Frame& frame,
                      const wire::Message& message) noexcept {
     return settle(connection, frame, dispatch(connection, message));
 }
 
-bool Engine::settle(Connection& connection, const Frame& frame, Taken taken) noexcept {
+[[gnu::always_inline]] inline bool Engine::settle(Connection& connection, const Frame& frame,
+                                                  Taken taken) noexcept {
     if (taken == Taken::later) return false;
     ++progress_;
     if (taken == Taken::malformed) [[unlikely]] {

@@ -54,6 +54,7 @@ void Engine::send(Link& link, Transfer& transfer) noexcept {
     transfer.link = &link;
     transfer.stage = Stage::backlog;
     link.backlog.push_back(transfer);
+    link.rider = nullptr;
     ++link.backlog_size;
     // A delayed link stays so: more to send is no reason to think that there is room now.
     if (!link.delayed) schedule(link);
@@ -96,18 +97,29 @@ void Engine::post_backlog(Link& link) noexcept {
 }
 
 bool Engine::post_record(Link& link, Transfer& transfer) noexcept {
-    if (!wire::fits_record(transfer.header, link.local, link.remote)) return false;
-    if (link.filling == nullptr &&
-        next_connection(link, [](Connection& each) { return each.can_request(); }) == nullptr) {
+    const Connection* next =
+        link.filling != nullptr
+            ? link.filling
+            : next_connection(link, [](Connection& each) { return each.can_request(); });
+    if (next == nullptr || !next->packed ||
+        !wire::fits_record(transfer.header, link.local, link.remote)) {
         return false;
     }
-    const wire::Record record = wire::to_record(transfer.header);
-    const std::uint32_t room = record_room(link, record, transfer.data);
-    if (room > max_room) return false;
-    if (!link.takes(room) && !open_packed(link)) return false;
-    const Packed packed = pack(link, record, transfer.data);
-    if (packed == Packed::no) return false;
-    transfer.holds_memory = packed == Packed::lent;
+    wire::Record record = wire::to_record(transfer.header);
+    const std::uint32_t length = transfer.header.payload_length;
+    const bool lent = would_lend(*next, transfer.data, length);
+    // A large GET is a record only where its answer will be one.
+    if (large(transfer.length) && !next->lends()) return false;
+    if (lent) record.control |= wire::Record::lent_flag;
+    if (!link.takes(record.size()) && !open_packed(link)) return false;
+    if (std::uint64_t loan = 0; !lent) {
+        copy_payload(append(link, record), transfer.data, length);
+    } else if (lend(link, {transfer.data, length}, loan)) {
+        wire::store_native(append(link, record), loan);
+    } else {
+        return false;
+    }
+    transfer.holds_memory = lent;
     posted(link, transfer);
     if (transfer.holds_memory || transfer.wants_receipt) {
         carry(link, transfer);
@@ -215,15 +227,16 @@ bool Engine::accepted(Connection& connection, driver::Posted posted) noexcept {
     return false;
 }
 
-std::byte* Engine::open_frame(Connection& connection) noexcept {
+[[gnu::always_inline]] inline std::byte* Engine::open_frame(Connection& connection) noexcept {
     std::byte* frame = nullptr;
     const driver::Posted posted =
         frames_starved_ ? driver::Posted::starved : connection.lane->open_frame(frame);
     return accepted(connection, posted) ? frame : nullptr;
 }
 
-void Engine::send_frame(Connection& connection, const std::byte* frame,
-                        std::uint32_t length) noexcept {
+[[gnu::always_inline]] inline void Engine::send_frame(Connection& connection,
+                                                      const std::byte* frame,
+                                                      std::uint32_t length) noexcept {
     if (connection.traced) [[unlikely]] {
         trace_frame(connection, Direction::out, {frame, length});
     }
@@ -241,7 +254,7 @@ bool Engine::reopen(Link& link) noexcept {
     return !others_wait && open_packed(link);
 }
 
-bool Engine::open_packed(Link& link) noexcept {
+[[gnu::always_inline]] inline bool Engine::open_packed(Link& link) noexcept {
     if (link.filling != nullptr) close_packed(link);
     while (Connection* connection =
                next_connection(link, [](Connection& each) { return each.can_request(); })) {
@@ -275,13 +288,6 @@ void Engine::close_packed(Link& link) noexcept {
     send_frame(connection, link.frame, length);
     ++connection.requests_sent;
     end_turn(connection);
-}
-
-bool Engine::lend(Link& link, std::span<const std::byte> payload, std::uint64_t& loan) noexcept {
-    Connection& connection = *link.filling;
-    if (!accepted(connection, connection.lane->lend(payload, loan))) return false;
-    link.lent_bytes += payload.size();
-    return true;
 }
 
 }  // namespace ulnet::lnd

@@ -84,4 +84,18 @@ namespace ulnet::lnet {
            path.responses < stack_.responses.status().capacity / 5 * 4;
 }
 
+/// The batch with a slot that waits for this response, or null.
+[[gnu::always_inline]] inline Batch* Responder::awaited_batch(wire::Handle handle,
+                                                              wire::LnetType response,
+                                                              std::uint32_t length) const noexcept {
+    const std::uint64_t slot = handle.object_cookie & slot_mask;
+    if (slot >= Batch::capacity || handle.interface_cookie != handle.object_cookie) return nullptr;
+    Batch* batch = stack_.batches.find_shifted(handle.object_cookie, slot_bits);
+    const EventType type = response == wire::LnetType::ack ? EventType::acked : EventType::replied;
+    const bool waits = batch != nullptr && batch->stage == lnd::Stage::awaits_response &&
+                       batch->type == type && (batch->pending >> slot & 1) != 0 &&
+                       length <= batch->lengths[slot];
+    return waits ? batch : nullptr;
+}
+
 }  // namespace ulnet::lnet

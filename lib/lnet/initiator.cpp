@@ -2,6 +2,7 @@
 
 #include <ulnet/ping.hpp>
 
+#include "lnet/request.hpp"
 #include "lnet/stack.hpp"
 
 namespace ulnet::lnet {
@@ -9,82 +10,6 @@ namespace {
 
 using Role = Operation::Role;
 using wire::LnetType;
-using wire::Record;
-
-// What differs between a Put and a Get.
-
-std::span<const std::byte> bytes_of(const Put& put) noexcept { return put.payload; }
-std::span<const std::byte> bytes_of(const Get& get) noexcept { return get.sink; }
-EventType event_of(const Put& put) noexcept { return put.ack ? EventType::acked : EventType::sent; }
-EventType event_of(const Get& /*get*/) noexcept { return EventType::replied; }
-
-Record record_of(const Put& put, bool ack, std::uint64_t handle) noexcept {
-    return {Record::control_of(LnetType::put, put.portal) | (ack ? Record::ack_flag : 0) |
-                static_cast<std::uint32_t>(put.payload.size()),
-            put.offset, put.match_bits, put.header_data, handle};
-}
-
-Record record_of(const Get& get, bool /*ack*/, std::uint64_t handle) noexcept {
-    return {
-        Record::control_of(LnetType::get, get.portal) | static_cast<std::uint32_t>(get.sink.size()),
-        get.offset, get.match_bits, 0, handle};
-}
-
-/// The portal, the flag, `via` and the time-out, which one comparison can cover.
-template <class Request>
-std::uint64_t manner_of(const Request& request) noexcept {
-    static_assert(offsetof(Request, portal) == 8 && offsetof(Request, via) == 10 &&
-                  offsetof(Request, timeout_ms) == 12);
-    constexpr std::uint64_t padding =
-        std::endian::native == std::endian::little ? 0xffULL << 24 : 0xffULL << 32;
-    return wire::load_native<std::uint64_t>(reinterpret_cast<const std::byte*>(&request) + 8) &
-           ~padding;
-}
-
-/// Writes the leading requests that are like the first, and short enough, into the open frame
-/// and the batch. Returns their payload bytes. This loop sets the small-message rate.
-template <EventType Type, class Request>
-[[gnu::always_inline]] inline std::uint64_t copy_run(Path& path, Batch& batch,
-                                                     std::span<const Request> run,
-                                                     std::size_t length_limit) noexcept {
-    const Nid target = run.front().target;
-    const std::uint64_t manner = manner_of(run.front());
-    const std::uint64_t handle = batch.handle << slot_bits;
-    const std::byte* const end = path.frame + driver::frame_size;
-    std::byte* cursor = path.cursor;
-    std::size_t slot = batch.count;
-    std::uint64_t bytes = 0;
-    for (const Request& request : run) {
-        const std::span<const std::byte> data = bytes_of(request);
-        if (request.target != target || manner_of(request) != manner ||
-            data.size() >= length_limit) {
-            break;
-        }
-        constexpr bool acked = Type == EventType::acked, get = Type == EventType::replied;
-        const std::size_t body = Record::fixed_size + (acked ? 8 : 0);
-        const std::size_t size = body + (get ? 0 : Record::padded(data.size()));
-        if (size > static_cast<std::size_t>(end - cursor)) break;
-        wire::write_record(cursor, record_of(request, acked, handle | slot),
-                           get ? LnetType::get : LnetType::put, acked, size);
-        batch.users[slot] = request.user;
-        batch.lengths[slot] = data.size();
-        if constexpr (get) {
-            batch.sinks[slot] = request.sink.data();
-        } else {
-            copy_payload(cursor + body, data.data(), data.size());
-            bytes += data.size();
-        }
-        cursor += size;
-        ++slot;
-    }
-    path.cursor = cursor;
-    batch.count = slot;
-    return bytes;
-}
-
-std::uint64_t low_bits(unsigned count) noexcept {
-    return count == 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << count) - 1;
-}
 
 void prepare(Operation& operation, LnetType type, std::uint64_t wire_handle, bool wants_response,
              std::span<const std::byte> bytes) noexcept {
@@ -105,134 +30,8 @@ void prepare(Operation& operation, LnetType type, std::uint64_t wire_handle, boo
 
 }  // namespace
 
-Accepted Initiator::start(EventQueue& queue, std::span<const Put> burst) noexcept {
-    return start_all(queue, burst);
-}
-
-Accepted Initiator::start(EventQueue& queue, std::span<const Get> burst) noexcept {
-    return start_all(queue, burst);
-}
-
 template <class Request>
-[[gnu::always_inline]] inline Accepted Initiator::start_all(
-    EventQueue& queue, std::span<const Request> burst) noexcept {
-    std::size_t allowed = stack_.operations.available() ? burst.size() : 0;
-    if (!queue.proxy)
-        allowed = std::min<std::size_t>(allowed, stack_.operation_limit - stack_.under_way);
-    Errc refusal = allowed < burst.size() ? Errc::exhausted : Errc::ok;
-    std::uint32_t count = 0;
-    while (count < allowed) {
-        std::size_t taken = pack_run(queue, burst.subspan(count, allowed - count));
-        if (taken == 0) {
-            if (const Errc error = start_operation(queue, burst[count]); error != Errc::ok) {
-                refusal = error;
-                break;
-            }
-            taken = 1;
-        }
-        count += taken;
-    }
-    queue.outstanding += count;
-    if (!queue.proxy) stack_.under_way += count;
-    return {count, refusal};
-}
-
-[[gnu::always_inline]] inline Path* Initiator::ready_path(Nid target, InterfaceId via) noexcept {
-    Peer* peer = stack_.peers.find(target);
-    if (peer == nullptr || !peer->held.empty()) return nullptr;
-    if (via != InterfaceId::any) {
-        return peer->place == Peer::Place::here
-                   ? Peers::find_path(*peer, static_cast<unsigned>(via))
-                   : nullptr;
-    }
-    if (peer->only_path_generation == stack_.peers.generation()) return peer->only_path;
-    return stack_.rails.choose_unrouted(*peer);
-}
-
-[[gnu::always_inline]] inline Batch* Initiator::batch_for(Path& path, EventQueue& queue, Nid target,
-                                                          EventType type,
-                                                          std::uint32_t timeout_ms) noexcept {
-    timeout_ms = timeout_or_default(timeout_ms);
-    auto* batch = static_cast<Batch*>(path.rider);
-    if (batch != nullptr && batch->count < Batch::capacity && batch->queue == &queue &&
-        batch->tag == queue.tag && batch->peer == target && batch->type == type &&
-        batch->timeout_ms == timeout_ms) {
-        return batch;
-    }
-    batch = stack_.batches.make();
-    if (batch == nullptr) return nullptr;
-    batch->link = &path;
-    batch->queue = &queue;
-    batch->tag = queue.tag;
-    batch->peer = target;
-    batch->type = type;
-    if (type == EventType::sent) {
-        lnd::Engine::carry(path, *batch);
-    } else {
-        lnd::Engine::await_response(path, *batch);
-    }
-    stack_.timers.start(*batch, timeout_ms);
-    path.rider = batch;
-    return batch;
-}
-
-/// Returns how many of the leading requests went straight into a frame.
-template <class Request>
-[[gnu::always_inline]] inline std::size_t Initiator::pack_run(
-    EventQueue& queue, std::span<const Request> burst) noexcept {
-    lnd::Engine& engine = stack_.engine;
-    const Request& first = burst.front();
-    const std::span<const std::byte> data = bytes_of(first);
-    const EventType type = event_of(first);
-    if (first.portal == 0 || first.portal >= portal_count) return 0;
-    // A batch that waits for responses holds no memory of the caller's that a peer can reach.
-    if (data.size() > (type == EventType::sent ? max_payload : wire::max_immediate)) return 0;
-    Path* path = ready_path(first.target, first.via);
-    if (path == nullptr) return 0;
-
-    const Record record = record_of(first, type == EventType::acked, 0);
-    const std::uint32_t room = engine.record_room(*path, record, data.data());
-    if (room > lnd::Engine::max_room || !engine.usable(data.data(), data.size()) ||
-        !stack_.batches.available() || !engine.open_for(*path, room)) {
-        return 0;
-    }
-    const bool lent = engine.would_lend(*path->filling, data.data(), record.payload_length());
-    if (lent ? type != EventType::sent ||
-                   engine.pack(*path, record, data.data()) == lnd::Engine::Packed::no
-             : record.size() > path->room()) {
-        return 0;
-    }
-
-    Batch& batch = *batch_for(*path, queue, first.target, type, first.timeout_ms);
-    const unsigned before = batch.count;
-    if (lent) {
-        batch.holds_memory = true;
-        batch.users[before] = first.user;
-        batch.lengths[before] = data.size();
-        ++batch.count;
-    } else {
-        const auto run = burst.first(std::min<std::size_t>(burst.size(), Batch::capacity - before));
-        std::size_t limit = wire::max_immediate + 1;
-        std::uint64_t bytes = 0;
-        if constexpr (std::is_same_v<Request, Get>) {
-            copy_run<EventType::replied>(*path, batch, run, limit);
-        } else {
-            // If the first could not be lent, others of its size are unlikely to be.
-            limit =
-                std::min(limit, std::max<std::size_t>(path->filling->lend_from, data.size() + 1));
-            bytes = first.ack ? copy_run<EventType::acked>(*path, batch, run, limit)
-                              : copy_run<EventType::sent>(*path, batch, run, limit);
-        }
-        engine.count_sent(*path, batch.count - before, bytes);
-    }
-    stack_.rails.note_use(*path);
-    batch.pending = low_bits(batch.count);
-    return batch.count - before;
-}
-
-template <class Request>
-[[gnu::noinline]] Errc Initiator::start_operation(EventQueue& queue,
-                                                  const Request& request) noexcept {
+Errc Initiator::start(EventQueue& queue, const Request& request) noexcept {
     const std::span<const std::byte> data = bytes_of(request);
     if (data.size() > max_payload) return Errc::too_large;
     if (request.target == any_nid || request.portal >= portal_count ||
@@ -261,14 +60,13 @@ template <class Request>
     operation->tag = queue.tag;
     operation->user = request.user;
     operation->peer = request.target;
-    stack_.timers.start(*operation, timeout_or_default(request.timeout_ms));
+    stack_.timers.start(*operation, stack_.timeout_or_default(request.timeout_ms));
     dispatch(*operation);
     return Errc::ok;
 }
 
-std::uint32_t Initiator::timeout_or_default(std::uint32_t timeout_ms) const noexcept {
-    return timeout_ms != 0 ? timeout_ms : stack_.global.transaction_timeout * 1000;
-}
+template Errc Initiator::start(EventQueue&, const Put&) noexcept;
+template Errc Initiator::start(EventQueue&, const Get&) noexcept;
 
 bool Initiator::probe(Probe purpose, Nid target, InterfaceId via) noexcept {
     Operation* operation = stack_.responses.make();
@@ -289,8 +87,8 @@ bool Initiator::probe(Probe purpose, Nid target, InterfaceId via) noexcept {
     const bool gateway = std::ranges::any_of(stack_.routes.all(), [&](const Routes::Route& route) {
         return route.settings.gateway == target;
     });
-    stack_.timers.start(*operation,
-                        timeout_or_default(gateway ? stack_.global.router_ping_timeout * 1000 : 0));
+    stack_.timers.start(*operation, stack_.timeout_or_default(
+                                        gateway ? stack_.global.router_ping_timeout * 1000 : 0));
     send(*operation, stack_.rails.choose(peer, demand_of(*operation)));
     return true;
 }
@@ -318,6 +116,9 @@ bool Initiator::try_dispatch(Operation& operation, Peer& peer) noexcept {
     }
     if (peer.place != Peer::Place::here) return false;
     const Rails::Demand demand = demand_of(operation);
+    if (Path* only = stack_.peers.only_path(peer); only != nullptr && !demand.exact_nid) {
+        return send(operation, {only, only->remote}), true;
+    }
     if (!demand.exact_nid && !stack_.discovery.lets_pass(peer)) {
         if (!peer.node().answered && !Discovery::busy_with(peer)) stack_.discovery.refresh(peer);
         if (!peer.node().configured) return false;
@@ -335,6 +136,7 @@ void Initiator::dispatch(Operation& operation) noexcept {
         (demand_of(operation).exact_nid && peer->place == Peer::Place::here && !listed<Due>(*peer));
     if (in_turn && try_dispatch(operation, *peer)) return;
     peer->held.push_back(operation);
+    peer->only_path_generation = 0;
     stack_.discovery.attend(*peer);
 }
 

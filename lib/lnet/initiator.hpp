@@ -7,14 +7,14 @@
 
 namespace ulnet::lnet {
 
-/// Starts PUTs and GETs. A message goes straight into a frame if it can, as one slot of a Batch.
-/// Otherwise it becomes an Operation, and waits wherever it must.
+/// Starts a PUT or a GET as an Operation, which waits wherever it must.
 class Initiator {
 public:
     explicit Initiator(Stack& stack) noexcept : stack_{stack} {}
 
-    Accepted start(EventQueue& queue, std::span<const Put> burst) noexcept;
-    Accepted start(EventQueue& queue, std::span<const Get> burst) noexcept;
+    /// For a Put or a Get. The caller counts it.
+    template <class Request>
+    Errc start(EventQueue& queue, const Request& request) noexcept;
     /// False if there is no descriptor for it now. `Discovery::probe_ended` follows, maybe at once.
     bool probe(Probe purpose, Nid target, InterfaceId via = InterfaceId::any) noexcept;
 
@@ -35,17 +35,7 @@ public:
     }
 
 private:
-    template <class Request>
-    Accepted start_all(EventQueue& queue, std::span<const Request> burst) noexcept;
-    template <class Request>
-    std::size_t pack_run(EventQueue& queue, std::span<const Request> burst) noexcept;
-    template <class Request>
-    Errc start_operation(EventQueue& queue, const Request& request) noexcept;
-    Path* ready_path(Nid target, InterfaceId via) noexcept;
-    Batch* batch_for(Path& path, EventQueue& queue, Nid target, EventType type,
-                     std::uint32_t timeout_ms) noexcept;
     bool try_dispatch(Operation& operation, Peer& peer) noexcept;
-    std::uint32_t timeout_or_default(std::uint32_t timeout_ms) const noexcept;
 
     Stack& stack_;
 };

@@ -18,6 +18,9 @@ struct Claim {
     std::uint32_t length;
 };
 
+/// Kinds of request that an entry may be able to take with no check but that of its bounds.
+enum Shortcut : std::uint8_t { plain_put = 1, acked_put = 2, plain_get = 4 };
+
 /// A match entry with its memory descriptor. All that a plain match reads is in one cache line.
 struct MatchEntry : Hook<> {
     std::uint64_t match_bits;
@@ -26,6 +29,7 @@ struct MatchEntry : Hook<> {
     std::uint64_t user;
     std::uint32_t size;
     std::uint8_t portal;
+    std::uint8_t shortcuts;  ///< A bit for each Shortcut that it can take.
     Access access;
     bool open;   ///< To every NID and PID.
     bool plain;  ///< Requests name their offset, and none can exhaust it.

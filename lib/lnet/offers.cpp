@@ -96,22 +96,32 @@ void Responder::match_offer(Operation& offer, MatchEntry* entry) noexcept {
     stack_.reporter.conclude(offer, Errc::ok);
 }
 
+/// The offer takes the place of the GET that it answers.
 void Responder::take_offered_reply(Operation& offer) noexcept {
-    Operation* get = awaited(offer.header.handle, LnetType::reply);
-    if (get == nullptr || get->role != Role::own || offer.header.payload_length > get->length) {
+    const wire::Handle handle = offer.header.handle;
+    const std::uint32_t length = offer.header.payload_length;
+    const auto succeed = [&](const auto& get, std::uint64_t user, std::byte* sink) {
+        offer.role = Role::reply;
+        offer.queue = get.queue;
+        offer.tag = get.tag;
+        offer.user = user;
+        offer.peer = get.peer;
+        offer.left = true;
+        stack_.timers.start(offer, Timers::remaining_ms(get, stack_.now()));
+        stack_.engine.answer(offer, sink, length, Errc::ok);
+    };
+    if (Batch* batch = awaited_batch(handle, LnetType::reply, length)) {
+        const std::uint64_t slot = handle.object_cookie & slot_mask;
+        succeed(*batch, batch->users[slot], batch->sinks[slot]);
+        return stack_.reporter.vacate(*batch, std::uint64_t{1} << slot);
+    }
+    Operation* get = awaited(handle, LnetType::reply);
+    if (get == nullptr || get->role != Role::own || length > get->length) {
         ++stack_.counters.late_responses;
         return refuse(offer);
     }
-    offer.role = Role::reply;
-    offer.queue = get->queue;
-    offer.tag = get->tag;
-    offer.user = get->user;
-    offer.peer = get->peer;
-    offer.left = true;
-    stack_.timers.start(offer, Timers::remaining_ms(*get, stack_.now()));
-    std::byte* sink = get->data;
+    succeed(*get, get->user, get->data);
     stack_.destroy(*get);
-    stack_.engine.answer(offer, sink, offer.header.payload_length, Errc::ok);
 }
 
 /// A ping with a large sink, or the push of a node that has hundreds of interfaces.

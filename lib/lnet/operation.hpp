@@ -67,6 +67,7 @@ struct Batch : lnd::Carried, Timed {
     std::uint64_t handle;
     EventQueue* queue;
     Nid peer;
+    std::uint64_t manner;       ///< What its requests have in common.
     std::uint64_t pending = 0;  ///< A bit for each slot that has not had its event.
     std::uint32_t tag;
     EventType type;

@@ -38,6 +38,10 @@ public:
     /// Makes these records one node, apart from any other. The first is its primary.
     void group(std::span<Peer* const> members) noexcept;
 
+    /// Null unless the peer is known to have no other, and nothing is held for it.
+    Path* only_path(const Peer& peer) const noexcept {
+        return peer.only_path_generation == generation_ ? peer.only_path : nullptr;
+    }
     /// Changes whenever a choice of path may have.
     std::uint64_t generation() const noexcept { return generation_; }
     void invalidate_choices() noexcept { ++generation_; }

@@ -29,6 +29,12 @@ MatchEntry* Portals::attach(EventQueue& queue, const Match& match) noexcept {
     entry->access = match.access;
     entry->open = match.peer == any_nid && match.pid == any_pid;
     entry->plain = match.manage_remote && match.threshold < 0 && match.max_size == 0;
+    entry->shortcuts = 0;
+    if (entry->open && entry->plain) {
+        if (entry->serves(Access::put))
+            entry->shortcuts |= match.ack ? plain_put | acked_put : plain_put;
+        if (entry->serves(Access::get)) entry->shortcuts |= plain_get;
+    }
     entry->manage_remote = match.manage_remote;
     entry->truncate = match.truncate;
     entry->ack = match.ack;
@@ -99,7 +105,7 @@ MatchEntry* Portals::search_bucket(const Key& key, Nid peer) noexcept {
             passed_a_rival = true;
             continue;
         }
-        // At the front, `find_quickly` has it next time. Only entries of one key have an order.
+        // At the front, a Glance has it next time. Only entries of one key have an order.
         if (!passed_a_rival) {
             leave(entry);
             chain.push_front(entry);

@@ -32,23 +32,47 @@ public:
     /// For an entry whose last event has been made.
     void destroy(MatchEntry& entry) noexcept;
 
+    /// Looks for one portal's entries in one place only. It is valid until an entry comes or goes.
+    class Glance {
+    public:
+        /// The entry that comes first for these bits, whoever asks, or null if that is not clear.
+        [[gnu::always_inline]] MatchEntry* operator()(std::uint64_t match_bits) const noexcept {
+            List<MatchEntry>& chain = chains_[((match_bits & spread_) + salt_) * mixer >> shift_];
+            if (chain.empty()) return nullptr;
+            MatchEntry& entry = chain.front();
+            return ((entry.match_bits ^ match_bits) & cared_) == 0 && entry.portal == portal_
+                       ? &entry
+                       : nullptr;
+        }
+
+    private:
+        friend Portals;
+        List<MatchEntry>* chains_;
+        std::uint64_t spread_ = 0, salt_ = 0, cared_ = ~std::uint64_t{0};
+        unsigned shift_;
+        std::uint8_t portal_;
+    };
+    /// The portal must exist.
+    [[gnu::always_inline]] Glance glance(std::uint32_t portal) noexcept {
+        Portal& table = portals_[portal];
+        Glance glance;
+        glance.portal_ = portal;
+        glance.shift_ = bucket_shift_;
+        glance.chains_ = &table.masked;
+        if (!table.masked.empty()) {
+            glance.cared_ = ~table.masked.front().ignore_bits;
+        } else if (table.named == 0) {
+            glance.chains_ = buckets_.get();
+            glance.spread_ = ~std::uint64_t{0};
+            glance.salt_ = salt_of(portal, any_nid);
+        }
+        return glance;
+    }
     /// The entry that decides the request's fate, or null. The portal must exist.
     [[gnu::always_inline]] MatchEntry* find(const Key& key) noexcept {
-        MatchEntry* entry = find_quickly(key.portal, key.match_bits, key.operation);
-        return entry != nullptr ? entry : search(key);
-    }
-    /// As `find`, but it looks in one place only, and is null if that does not settle it.
-    [[gnu::always_inline]] MatchEntry* find_quickly(std::uint32_t portal, std::uint64_t match_bits,
-                                                    Access operation) noexcept {
-        const Portal& table = portals_[portal];
-        List<MatchEntry>& chain =
-            table.masked.empty() ? bucket(portal, match_bits, any_nid) : portals_[portal].masked;
-        if (table.named != 0 || chain.empty()) return nullptr;
-        MatchEntry& entry = chain.front();
-        const std::uint64_t ignored = table.masked.empty() ? 0 : entry.ignore_bits;
-        const bool settled = ((entry.match_bits ^ match_bits) & ~ignored) == 0 &&
-                             entry.portal == portal && entry.open && entry.serves(operation);
-        return settled ? &entry : nullptr;
+        MatchEntry* entry = glance(key.portal)(key.match_bits);
+        return entry != nullptr && entry->open && entry->serves(key.operation) ? entry
+                                                                               : search(key);
     }
     static bool matches(const MatchEntry& entry, const Key& key) noexcept;
 
@@ -70,9 +94,11 @@ private:
         std::uint32_t named = 0;  ///< Those without that name a peer.
     };
 
+    static std::uint64_t salt_of(std::uint32_t portal, Nid peer) noexcept {
+        return (std::uint64_t{portal} << 40) + ~peer.value * mixer;
+    }
     List<MatchEntry>& bucket(std::uint32_t portal, std::uint64_t match_bits, Nid peer) noexcept {
-        const std::uint64_t key = match_bits + (std::uint64_t{portal} << 40) + ~peer.value * mixer;
-        return buckets_[key * mixer >> bucket_shift_];
+        return buckets_[(match_bits + salt_of(portal, peer)) * mixer >> bucket_shift_];
     }
     MatchEntry* search(Key key) noexcept;
     MatchEntry* search_bucket(const Key& key, Nid peer) noexcept;

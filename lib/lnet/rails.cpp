@@ -76,7 +76,7 @@ Rails::Choice Rails::choose_direct(Peer& peer, Demand demand) noexcept {
 
     choice.destination = choice.path->remote;
     if (pinned || demand.exact_nid) return choice;
-    if (candidates == 1 && stack_.discovery.lets_pass(peer)) {
+    if (candidates == 1 && peer.held.empty() && stack_.discovery.lets_pass(peer)) {
         peer.only_path = choice.path;
         peer.only_path_generation = stack_.peers.generation();
     } else if (candidates > 1 && free) {

@@ -53,7 +53,9 @@ void Reporter::conclude(Batch& batch, Errc status) noexcept {
     batch.queue->finished.push_back(batch);
 }
 
-void Reporter::retire(Batch& batch) noexcept {
+void Reporter::vacate(Batch& batch, std::uint64_t slots) noexcept {
+    batch.pending &= ~slots;
+    if (batch.pending != 0) return;
     if (batch.link->rider == &batch) batch.link->rider = nullptr;
     stack_.batches.destroy(batch);
 }
@@ -115,8 +117,7 @@ void Reporter::report(Operation& operation) noexcept {
     if (operation.role == Role::arrival) return stack_.responder.report(operation);
     queue.add_final(operation.user, operation.peer, event_of(operation), operation.status,
                     ok || operation.left, ok ? operation.taken : 0);
-    --queue.outstanding;
-    if (!queue.proxy) --stack_.under_way;
+    stack_.count_ended(queue, 1);
     stack_.destroy(operation);
 }
 
@@ -135,8 +136,7 @@ void Reporter::report(Batch& batch) noexcept {
     const auto count = static_cast<unsigned>(queue.cursor - first);
     if (batch.status == Errc::timed_out) stack_.counters.timeouts += count;
     if (!ok && !queue.proxy) stack_.counters.errors += count;
-    queue.outstanding -= count;
-    if (!queue.proxy) stack_.under_way -= count;
+    stack_.count_ended(queue, count);
     stack_.batches.destroy(batch);
 }
 

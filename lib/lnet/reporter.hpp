@@ -18,8 +18,8 @@ public:
     void conclude(Operation& operation, Errc status,
                   std::span<const std::byte> reply = {}) noexcept;
     void conclude(Batch& batch, Errc status) noexcept;
-    /// Every slot has had its event.
-    void retire(Batch& batch) noexcept;
+    /// These slots, a bit for each, need no event from it. It is destroyed with its last.
+    void vacate(Batch& batch, std::uint64_t slots) noexcept;
     void expire(Timed& timed) noexcept;
     /// Ends early what the queue has started: all of it, or what has this tag.
     void cancel(EventQueue& queue, std::optional<std::uint32_t> tag = {}) noexcept;

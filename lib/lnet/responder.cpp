@@ -53,6 +53,23 @@ Taken Responder::drop(std::uint32_t length) noexcept {
            stack_.engine.send_copy(path, wire::to_record(response), data);
 }
 
+/// Whether to leave a request in its frame until its answer can go straight into one, which costs
+/// a tenth of queueing that. Two nodes that both did so would wait for each other, so one that has
+/// requests of its own out does only if its NID is the lower. The time limit covers the rest.
+bool Responder::waits_for_credit(Path& path, std::uint32_t length) noexcept {
+    const auto may_answer = [](const lnd::Connection& each) {
+        return !each.packed || each.can_request();
+    };
+    if (length >= path.answered_copy_limit() ||
+        path.takes(Record::fixed_size + Record::padded(length)) || !path.connected() ||
+        std::ranges::any_of(path.connections, may_answer) || !path.backlog.empty() ||
+        (path.local >= path.remote && !path.awaiting.empty())) {
+        return false;
+    }
+    return path.answer_wait.observe(true, path.received, stack_.now()) <
+           std::chrono::milliseconds{1};
+}
+
 void Responder::queue_response(Path& path, Operation& operation, LnetHeader response,
                                std::byte* data) noexcept {
     operation.header = response;
@@ -113,7 +130,8 @@ void Responder::queue_reply(Path& path, Message message, MatchEntry& entry, Clai
         header.portal < portal_count ? portals.find(key_of(header, message.peer)) : nullptr;
     if (entry == nullptr) return take_unmatched(path, message);
     const bool acks = header.handle != wire::no_ack && entry->ack;
-    if (!entry->queue->has_room() || (acks && !can_queue_response(path))) return Taken::later;
+    if (!entry->queue->has_room()) return Taken::later;
+    if (acks && (!can_queue_response(path) || waits_for_credit(path, 0))) return Taken::later;
     const std::optional<Claim> claim = entry->fit(header.offset, header.payload_length);
     if (!claim) return drop(header.payload_length);
 
@@ -147,7 +165,7 @@ void Responder::queue_reply(Path& path, Message message, MatchEntry& entry, Clai
         portals.charge(*entry, *claim);
         report_arrival(portals, *entry, header, initiator_of(header, message.peer),
                        InterfaceId{path.interface}, *claim, Errc::ok);
-    } else if (can_queue_response(path)) {
+    } else if (can_queue_response(path) && !waits_for_credit(path, claim->length)) {
         queue_reply(path, message, *entry, *claim);
     } else {
         return Taken::later;
@@ -201,28 +219,20 @@ Operation* Responder::awaited(wire::Handle handle, LnetType response) const noex
 [[gnu::always_inline]] inline Taken Responder::take_response(const Message& message) noexcept {
     const LnetHeader& header = message.header;
     const bool ack = header.type == LnetType::ack;
-    const std::uint64_t handle = header.handle.object_cookie, slot = handle & slot_mask;
+    const std::uint64_t slot = header.handle.object_cookie & slot_mask;
     const std::uint32_t length = ack ? header.length : header.payload_length;
-    Batch* batch = slot < Batch::capacity && header.handle.interface_cookie == handle
-                       ? stack_.batches.find_shifted(handle, slot_bits)
-                       : nullptr;
-    if (batch == nullptr || batch->stage != lnd::Stage::awaits_response ||
-        batch->type != (ack ? EventType::acked : EventType::replied) ||
-        (batch->pending >> slot & 1) == 0 || length > batch->lengths[slot]) {
-        return answer_operation(message);
-    }
+    Batch* batch = awaited_batch(header.handle, header.type, length);
+    if (batch == nullptr) return answer_operation(message);
     EventQueue& queue = *batch->queue;
     if (!queue.has_room()) return Taken::later;
 
     const Errc status =
         ack ? Errc::ok : fetch(batch->sinks[slot], message.payload, length, message.lender);
     queue.add_final(batch->users[slot], batch->peer, batch->type, status, true, length);
-    --queue.outstanding;
-    if (!queue.proxy) --stack_.under_way;
     ++stack_.counters.recv_count;
     stack_.counters.recv_length += header.payload_length;
-    batch->pending &= ~(std::uint64_t{1} << slot);
-    if (batch->pending == 0) stack_.reporter.retire(*batch);
+    stack_.count_ended(queue, 1);
+    stack_.reporter.vacate(*batch, std::uint64_t{1} << slot);
     return Taken::yes;
 }
 
@@ -238,92 +248,48 @@ Taken Responder::receive(Path& path, const LnetHeader& header, const std::byte* 
     return taken;
 }
 
-/// Takes records for as long as they are the commonest kind: a PUT that wants no ACK, holds its
-/// payload, and fits a plain entry. Returns the position after them. This loop sets the
-/// small-message rate; `take_put` would do the same for each.
-[[gnu::noinline]] std::uint32_t Responder::take_plain_puts(Path& path,
-                                                           const lnd::Frame& frame) noexcept {
-    Portals& portals = stack_.portals;
-    const Nid source = path.remote, initiator = path.peer->primary->nid;
-    const InterfaceId interface { path.interface };
-    const std::byte* in = frame.data + frame.position;
-    const std::byte* const end = frame.data + frame.length;
-    std::uint64_t count = 0, bytes = 0;
-    while (end - in >= Record::fixed_size) {
-        const Record record = wire::read_record(in);
-        const std::size_t length = record.length(),
-                          size = Record::fixed_size + Record::padded(length);
-        if (!record.plain_put() || size > static_cast<std::size_t>(end - in)) break;
-        const MatchEntry* entry =
-            portals.find_quickly(record.portal(), record.match_bits, Access::put);
-        if (entry == nullptr || !entry->plain || record.offset + length > entry->size ||
-            !entry->queue->has_room()) {
-            break;
-        }
-        std::byte* to = entry->data + record.offset;
-        add_event(*entry, wire::to_header(record, LnetType::put, false, source, any_nid), initiator,
-                  interface, {record.offset, static_cast<std::uint32_t>(length)}, Errc::ok, false);
-        copy_payload(to, in + Record::fixed_size, length);
-        in += size;
-        ++count;
-        bytes += length;
-    }
-    path.received += count;
-    stack_.counters.recv_count += count;
-    stack_.counters.recv_length += bytes;
-    return in - frame.data;
-}
-
-Taken Responder::receive_records(lnd::Connection& connection, lnd::Frame& frame) noexcept {
+[[gnu::noinline]] Taken Responder::take_record(lnd::Connection& connection,
+                                               lnd::Frame& frame) noexcept {
     Path& path = static_cast<Path&>(*connection.link);
-    while (frame.position < frame.length) {
-        const std::byte* in = frame.data + frame.position;
-        const std::uint32_t left = frame.length - frame.position;
-        if (left < Record::fixed_size) return Taken::malformed;
-        Record record = wire::read_record(in);
-        if (record.plain_put()) {
-            const std::uint32_t before =
-                std::exchange(frame.position, take_plain_puts(path, frame));
-            if (frame.position != before) continue;
-        }
-        const std::uint32_t size = record.size();
-        if (size > left || record.length() > max_payload) return Taken::malformed;
-        if (record.wants_ack()) record.handle = wire::read_ack_handle(in);
-        const std::byte* payload = in + record.body_offset();
-        driver::Lane* lender = nullptr;
-        if (record.lent()) {
-            // Its frame will never complete, so the sender knows that the rest may be lost.
-            if (!connection.established()) return Taken::yes;
-            if (!connection.lends()) return Taken::malformed;
-            lender = connection.lane;
-            payload =
-                lender->borrow(wire::load_native<std::uint64_t>(payload), record.payload_length());
-            if (payload == nullptr) return Taken::malformed;
-        }
-        const auto message = [&](LnetType type) {
-            return Message{
-                wire::to_header(record, type, record.wants_ack(), path.remote, path.local), payload,
-                lender, path.peer};
-        };
-        Taken taken = Taken::yes;
-        switch (record.type()) {
-            case LnetType::put:
-                taken = take_put(path, message(LnetType::put));
-                break;
-            case LnetType::get:
-                taken = take_get(path, message(LnetType::get));
-                break;
-            case LnetType::ack:
-                taken = take_response(message(LnetType::ack));
-                break;
-            case LnetType::reply:
-                taken = take_response(message(LnetType::reply));
-                break;
-        }
-        if (taken != Taken::yes) return taken;
-        frame.position += size;
-        ++path.received;
+    const std::byte* in = frame.data + frame.position;
+    const std::uint32_t left = frame.length - frame.position;
+    Record record = wire::read_record(in);
+    const std::uint32_t size = record.size();
+    if (size > left || record.length() > max_payload) return Taken::malformed;
+    if (record.wants_ack()) record.handle = wire::read_ack_handle(in);
+    const std::byte* payload = in + record.body_offset();
+    driver::Lane* lender = nullptr;
+    if (record.lent()) {
+        // Its frame will never complete, so the sender knows that the rest may be lost.
+        if (!connection.established()) return frame.position = frame.length, Taken::yes;
+        if (!connection.lends()) return Taken::malformed;
+        lender = connection.lane;
+        payload =
+            lender->borrow(wire::load_native<std::uint64_t>(payload), record.payload_length());
+        if (payload == nullptr) return Taken::malformed;
     }
+    const auto message = [&](LnetType type) {
+        return Message{wire::to_header(record, type, record.wants_ack(), path.remote, path.local),
+                       payload, lender, path.peer};
+    };
+    Taken taken = Taken::yes;
+    switch (record.type()) {
+        case LnetType::put:
+            taken = take_put(path, message(LnetType::put));
+            break;
+        case LnetType::get:
+            taken = take_get(path, message(LnetType::get));
+            break;
+        case LnetType::ack:
+            taken = take_response(message(LnetType::ack));
+            break;
+        case LnetType::reply:
+            taken = take_response(message(LnetType::reply));
+            break;
+    }
+    if (taken != Taken::yes) return taken;
+    frame.position += size;
+    ++path.received;
     return Taken::yes;
 }
 

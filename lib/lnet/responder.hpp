@@ -13,8 +13,9 @@ struct Stack;
 
 /// Takes what peers send: requests to the match entries, and responses to their operations.
 ///
-/// responder.cpp has the messages that come whole, offers.cpp those that come by rendezvous or
-/// wait on a lazy portal, and arrival.hpp what the two share.
+/// responder.cpp has the messages that come whole, runs.cpp a quicker way with the commonest of
+/// those, offers.cpp those that come by rendezvous or wait on a lazy portal, and arrival.hpp what
+/// they share.
 class Responder {
 public:
     explicit Responder(Stack& stack) noexcept : stack_{stack} {}
@@ -45,8 +46,19 @@ private:
     };
     enum class Screening : std::uint8_t { deliver, drop, malformed };
 
+    // runs.cpp
+    template <std::uint32_t Form>
+    void take_requests(lnd::Connection& connection, lnd::Frame& frame,
+                       std::uint32_t control) noexcept;
+    template <std::uint32_t Form>
+    void take_responses(lnd::Connection& connection, lnd::Frame& frame,
+                        std::uint32_t control) noexcept;
+
     // responder.cpp
-    std::uint32_t take_plain_puts(Path& path, const lnd::Frame& frame) noexcept;
+    lnd::Taken take_record(lnd::Connection& connection, lnd::Frame& frame) noexcept;
+    bool waits_for_credit(Path& path, std::uint32_t length) noexcept;
+    Batch* awaited_batch(wire::Handle handle, wire::LnetType response,
+                         std::uint32_t length) const noexcept;
     lnd::Taken take_put(Path& path, const Message& message) noexcept;
     lnd::Taken take_get(Path& path, const Message& message) noexcept;
     lnd::Taken take_response(const Message& message) noexcept;

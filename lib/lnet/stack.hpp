@@ -6,6 +6,7 @@
 #include "lnd/engine.hpp"
 #include "lnet/discovery.hpp"
 #include "lnet/initiator.hpp"
+#include "lnet/packer.hpp"
 #include "lnet/peers.hpp"
 #include "lnet/portals.hpp"
 #include "lnet/rails.hpp"
@@ -44,6 +45,9 @@ struct Stack final : lnd::Upper {
     /// Deadlines, keepalives, and the pings of gateways and rails. Returns whether any expired.
     bool run_timers() noexcept { return timers.due(now()) && turn_timers(); }
     Tick next_deadline() const noexcept;
+    std::uint32_t timeout_or_default(std::uint32_t timeout_ms) const noexcept {
+        return timeout_ms != 0 ? timeout_ms : global.transaction_timeout * 1000;
+    }
     void configure(const GlobalSettings& settings) noexcept;
 
     static constexpr unsigned pool_count = 9;
@@ -51,6 +55,11 @@ struct Stack final : lnd::Upper {
     /// The index after the last pool stands for the devices' send descriptors. From any thread.
     const char* pool_name(unsigned index) noexcept;
     void starve(unsigned index, bool starved) noexcept;
+    /// So many of the queue's operations have had their events.
+    void count_ended(EventQueue& queue, unsigned count) noexcept {
+        queue.outstanding -= count;
+        if (!queue.proxy) under_way -= count;
+    }
     void destroy(Operation& operation) noexcept;
 
     lnd::Link* link_for(unsigned interface, Nid remote, bool create) noexcept override;

@@ -124,12 +124,12 @@ Errc Queue::refusal() const noexcept {
 
 Accepted Queue::put(std::span<const Put> burst) noexcept {
     if (const Errc error = refusal(); error != Errc::ok) return {0, error};
-    return shard_->stack_.initiator.start(*events_, burst);
+    return lnet::start_burst(shard_->stack_, *events_, burst);
 }
 
 Accepted Queue::get(std::span<const Get> burst) noexcept {
     if (const Errc error = refusal(); error != Errc::ok) return {0, error};
-    return shard_->stack_.initiator.start(*events_, burst);
+    return lnet::start_burst(shard_->stack_, *events_, burst);
 }
 
 Outcome<Entry> Queue::attach(const Match& match) noexcept {

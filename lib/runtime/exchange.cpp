@@ -104,7 +104,7 @@ std::size_t Exchange::start_run(unsigned origin, std::span<const Forwarded> wait
     }
     proxy_->tag = tag_of(origin, waiting.front());
     const Accepted accepted =
-        stack_->initiator.start(*proxy_, std::span<const Request>{burst.data(), burst.size()});
+        lnet::start_burst(*stack_, *proxy_, std::span<const Request>{burst.data(), burst.size()});
     if (accepted.refusal == Errc::ok) return accepted.count;
     give_back(origin, {waiting[accepted.count].operation, 0, accepted.refusal, false});
     return accepted.count + 1;

@@ -31,6 +31,15 @@ template <class T>
     return value;
 }
 
+/// For what is checked and then used. The sender can still write there, so the compiler must not
+/// fetch it a second time.
+template <class T>
+[[gnu::always_inline]] inline T load_once(const std::byte* in) noexcept {
+    auto value = load_native<T>(in);
+    asm("" : "+r"(value));
+    return value;
+}
+
 template <class T>
 [[gnu::always_inline]] inline void store_native(std::byte* out, T value) noexcept {
     std::memcpy(out, &value, sizeof value);
@@ -72,33 +81,29 @@ struct Record {
     }
 
     /// Of a PUT's or REPLY's payload, of a GET's sink, or of what an ACK says was taken.
-    std::uint32_t length() const noexcept { return control & length_mask; }
-    LnetType type() const noexcept { return static_cast<LnetType>(control >> type_shift & 3); }
-    std::uint8_t portal() const noexcept { return control >> portal_shift; }
-    bool wants_ack() const noexcept { return (control & ack_flag) != 0; }
-    bool lent() const noexcept { return (control & lent_flag) != 0; }
-    /// A PUT that wants no ACK and holds its payload.
-    bool plain_put() const noexcept {
-        return (control & form_mask) == control_of(LnetType::put, 0);
+    constexpr std::uint32_t length() const noexcept { return control & length_mask; }
+    constexpr LnetType type() const noexcept {
+        return static_cast<LnetType>(control >> type_shift & 3);
     }
-    std::uint32_t payload_length() const noexcept {
+    constexpr std::uint8_t portal() const noexcept { return control >> portal_shift; }
+    constexpr bool wants_ack() const noexcept { return (control & ack_flag) != 0; }
+    constexpr bool lent() const noexcept { return (control & lent_flag) != 0; }
+    constexpr std::uint32_t payload_length() const noexcept {
         return type() == LnetType::put || type() == LnetType::reply ? length() : 0;
     }
     /// Where the payload or the loan is.
-    std::uint32_t body_offset() const noexcept { return fixed_size + (wants_ack() ? 8 : 0); }
-    std::uint32_t size() const noexcept {
+    constexpr std::uint32_t body_offset() const noexcept {
+        return fixed_size + (wants_ack() ? 8 : 0);
+    }
+    constexpr std::uint32_t size() const noexcept {
         return body_offset() + (lent() ? 8 : padded(payload_length()));
     }
 };
 
 /// Reads the fixed part, once. A PUT's handle follows it: see `read_ack_handle`.
 [[gnu::always_inline]] inline Record read_record(const std::byte* in) noexcept {
-    auto head = load_native<std::uint32_t>(in);
-    // The sender can still write here, so the compiler must not fetch the length a second time.
-    asm("" : "+r"(head));
-    auto offset = load_native<std::uint32_t>(in + 4);
-    asm("" : "+r"(offset));
-    const auto last = load_native<std::uint64_t>(in + 16);
+    const auto head = load_once<std::uint32_t>(in), offset = load_once<std::uint32_t>(in + 4);
+    const auto last = load_once<std::uint64_t>(in + 16);
     return {head, offset, load_native<std::uint64_t>(in + 8), last, last};
 }
 

@@ -1,0 +1,201 @@
+// The receiving half of the small-message rate. Records tend to come in runs of one kind, portal
+// and length, for which most checks need making once. A run stops at anything unusual, and leaves
+// that record to `take_record`, which would do the same with all of them.
+
+#include "lnet/arrival.hpp"
+
+namespace ulnet::lnet {
+namespace {
+
+using lnd::Taken;
+using wire::LnetType;
+using wire::Record;
+
+constexpr std::uint32_t form_of(LnetType type, std::uint32_t flags = 0) noexcept {
+    return Record::control_of(type, 0) | flags;
+}
+
+/// The records of one run.
+template <std::uint32_t Form>
+class Run {
+public:
+    static constexpr Record form{Form};
+
+    [[gnu::always_inline]] Run(lnd::Connection& connection, const lnd::Frame& frame,
+                               std::uint32_t control) noexcept
+        : length{control & Record::length_mask},
+          size_{Record{Form | length}.size()},
+          control_{control},
+          lane_{connection.lane},
+          in_{frame.data + frame.position},
+          end_{frame.data + frame.length} {
+        const bool may_borrow = connection.lends() && connection.established();
+        if (length > max_payload || (form.lent() && !may_borrow)) end_ = in_;
+    }
+
+    [[gnu::always_inline]] bool more() const noexcept {
+        return static_cast<std::size_t>(end_ - in_) >= size_ &&
+               wire::load_native<std::uint32_t>(in_) == control_;
+    }
+    [[gnu::always_inline]] void next() noexcept {
+        in_ += size_;
+        ++count;
+    }
+    const std::byte* record() const noexcept { return in_; }
+
+    /// False if the payload was lent, and is not there or no longer good.
+    [[gnu::always_inline]] bool copy_to(std::byte* to) const noexcept {
+        const std::byte* payload = in_ + form.body_offset();
+        if constexpr (form.lent()) {
+            payload = lane_->borrow(wire::load_native<std::uint64_t>(payload), length);
+            if (payload == nullptr) return false;
+        }
+        copy_payload(to, payload, length);
+        return !form.lent() || lane_->lender_alive();
+    }
+
+    [[gnu::always_inline]] void finish(Path& path, lnd::Frame& frame,
+                                       LiveCounters& counters) const noexcept {
+        frame.position = in_ - frame.data;
+        path.received += count;
+        counters.recv_count += count;
+        if (wire::carries_payload(form.type())) counters.recv_length += count * length;
+    }
+
+    const std::uint32_t length;
+    std::uint64_t count = 0;
+
+private:
+    const std::size_t size_;
+    const std::uint32_t control_;
+    driver::Lane* const lane_;
+    const std::byte* in_;
+    const std::byte* end_;
+};
+
+}  // namespace
+
+template <std::uint32_t Form>
+[[gnu::noinline]] void Responder::take_requests(lnd::Connection& connection, lnd::Frame& frame,
+                                                std::uint32_t control) noexcept {
+    constexpr Record form{Form};
+    constexpr bool get = form.type() == LnetType::get, answers = get || form.wants_ack();
+    constexpr Shortcut shortcut = get ? plain_get : answers ? acked_put : plain_put;
+    constexpr LnetType answer_type = get ? LnetType::reply : LnetType::ack;
+    Path& path = static_cast<Path&>(*connection.link);
+    Run<Form> run{connection, frame, control};
+    const std::uint32_t length = run.length;
+    const std::size_t answer_size = Record::fixed_size + (get ? Record::padded(length) : 0);
+    if (answers && ((get && length >= path.answered_copy_limit()) ||
+                    !stack_.engine.open_for(path, answer_size))) {
+        return;
+    }
+    std::byte* out = path.cursor;
+    const std::byte* const last_out =
+        answers ? path.frame + driver::frame_size - answer_size : nullptr;
+    const std::uint8_t portal = Record{control}.portal();
+    const Portals::Glance glance = stack_.portals.glance(portal);
+    const Event model{.peer = path.peer->primary->nid,
+                      .type = get ? EventType::get : EventType::put,
+                      .maybe_delivered = true,
+                      .length = length,
+                      .requested = length,
+                      .source = path.remote,
+                      .pid = lustre_pid,
+                      .portal = portal,
+                      .interface = InterfaceId{path.interface}};
+
+    for (; run.more() && (!answers || out <= last_out); run.next()) {
+        const Record record = wire::read_record(run.record());
+        const MatchEntry* entry = glance(record.match_bits);
+        if (entry == nullptr || (entry->shortcuts & shortcut) == 0 ||
+            std::uint64_t{record.offset} + length > entry->size || !entry->queue->has_room()) {
+            break;
+        }
+        std::byte* const data = entry->data + record.offset;
+        Event& event = *entry->queue->cursor;
+        event = model;
+        event.user = entry->user;
+        event.offset = record.offset;
+        event.match_bits = record.match_bits;
+        if constexpr (!get) {
+            event.header_data = record.header_data;
+            if (!run.copy_to(data)) break;
+        }
+        entry->queue->cursor = &event + 1;
+        if constexpr (answers) {
+            const Record answer{form_of(answer_type) | length, 0, get ? 0 : record.match_bits, 0,
+                                get ? record.handle : wire::read_ack_handle(run.record())};
+            wire::write_record(out, answer, answer_type, false, answer_size);
+            if (get) copy_payload(out + Record::fixed_size, data, length);
+            out += answer_size;
+        }
+    }
+    run.finish(path, frame, stack_.counters);
+    if constexpr (answers) {
+        path.cursor = out;
+        stack_.engine.count_sent(path, run.count, get ? run.count * length : 0);
+    }
+}
+
+/// Takes those that are for the batch of the first.
+template <std::uint32_t Form>
+[[gnu::noinline]] void Responder::take_responses(lnd::Connection& connection, lnd::Frame& frame,
+                                                 std::uint32_t control) noexcept {
+    constexpr LnetType type = Record{Form}.type();
+    Run<Form> run{connection, frame, control};
+    const std::uint64_t first = wire::read_record(run.record()).handle;
+    Batch* batch = awaited_batch({first, first}, type, run.length);
+    if (batch == nullptr) return;
+    EventQueue& queue = *batch->queue;
+    const Nid peer = batch->peer;
+    std::uint64_t pending = batch->pending;
+    for (; run.more() && queue.has_room(); run.next()) {
+        const std::uint64_t slot = wire::read_record(run.record()).handle - (first & ~slot_mask);
+        if (slot >= Batch::capacity || (pending >> slot & 1) == 0 ||
+            run.length > batch->lengths[slot] ||
+            (type == LnetType::reply && !run.copy_to(batch->sinks[slot]))) {
+            break;
+        }
+        pending ^= std::uint64_t{1} << slot;
+        queue.add_final(batch->users[slot], peer,
+                        type == LnetType::ack ? EventType::acked : EventType::replied, Errc::ok,
+                        true, run.length);
+    }
+    run.finish(static_cast<Path&>(*connection.link), frame, stack_.counters);
+    stack_.count_ended(queue, run.count);
+    stack_.reporter.vacate(*batch, ~pending);
+}
+
+Taken Responder::receive_records(lnd::Connection& connection, lnd::Frame& frame) noexcept {
+    constexpr std::uint32_t put = form_of(LnetType::put), acked = put | Record::ack_flag,
+                            lent = put | Record::lent_flag, get = form_of(LnetType::get),
+                            ack = form_of(LnetType::ack), reply = form_of(LnetType::reply),
+                            lent_reply = reply | Record::lent_flag;
+    while (frame.position < frame.length) {
+        const std::uint32_t before = frame.position;
+        if (frame.length - before < Record::fixed_size) return Taken::malformed;
+        const auto control = wire::load_once<std::uint32_t>(frame.data + before);
+        const std::uint32_t form = control & Record::form_mask;
+        if (form == put) {
+            take_requests<put>(connection, frame, control);
+        } else if (form == acked) {
+            take_requests<acked>(connection, frame, control);
+        } else if (form == lent) {
+            take_requests<lent>(connection, frame, control);
+        } else if (form == get) {
+            take_requests<get>(connection, frame, control);
+        } else if (form == ack) {
+            take_responses<ack>(connection, frame, control);
+        } else if (form == reply) {
+            take_responses<reply>(connection, frame, control);
+        } else if (form == lent_reply) {
+            take_responses<lent_reply>(connection, frame, control);
+        }
+        if (frame.position != before) continue;
+        if (const Taken taken = take_record(connection, frame); taken != Taken::yes) return taken;
+    }
+    return Taken::yes;
+}
+
+}  // namespace ulnet::lnet
