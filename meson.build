@@ -48,6 +48,7 @@ ulnet_shared = shared_library(
 )
 ulnet_static = static_library(
   'ulnet',
+  dpdk_driver,
   objects: ulnet_shared.extract_all_objects(recursive: false),
   dependencies: [dpdk_dep, ulnet_deps],
   pic: true,

@@ -50,8 +50,14 @@ dpdk_dep = declare_dependency(
   ],
 )
 
-# Nothing refers to the ring mempool driver: it registers itself from a constructor. It is kept out
-# of dpdk_dep, which a link can name several times, because each mention would register it again.
-dpdk_driver_args = [
-  '-Wl,--whole-archive,@0@/librte_mempool_ring.a,--no-whole-archive'.format(dpdk_libdir),
-]
+# The ring mempool driver registers itself from a constructor, and has no symbol to ask for it by.
+# --whole-archive would register it again each time that a link names it, so it is given one.
+dpdk_driver = custom_target(
+  command: [
+    cpp.cmd_array(),
+    ['-r', '-nostdlib', '-o', '@OUTPUT@', '-Wl,--defsym,ulnet_mempool_ring=0'],
+    '-Wl,--whole-archive,@0@/librte_mempool_ring.a,--no-whole-archive'.format(dpdk_libdir),
+  ],
+  output: 'mempool_ring.o',
+)
+dpdk_driver_args = ['-Wl,--undefined=ulnet_mempool_ring']

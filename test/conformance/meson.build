@@ -2,7 +2,6 @@
 
 # Two devices stepped by hand, for a driver's own tests too.
 rig_includes = include_directories('..')
-# Without the link arguments, which a program would otherwise be given once for each library.
 rig_headers = [ulnet_internal_dep.partial_dependency(compile_args: true, includes: true), gtest_dep]
 rig_library = static_library(
   'conformance_rig',
