@@ -182,11 +182,17 @@ std::optional<wire::Reject> Connector::admit(Record& record, const wire::Message
         case PeerRecord::Admission::accept:
             break;
     }
+    if (count.misplaced > 0) {
+        return make_reject(&local(record), wire::RejectReason::race, request.version);
+    }
     return std::nullopt;
 }
 
 void Connector::on_resolved(Attempt& attempt) {
     Record& record = *attempt.record;
+    if (census(record).misplaced > 0) {
+        return end(attempt, Errc::rejected, PeerRecord::Reaction::retry);
+    }
     // Made only now, so that it has all that the record has learned while the peer was looked up.
     attempt.request = record.learned.make_request(local(record), record.key.second);
     if (const Result<> handed = hand_to_shard(attempt); !handed) {

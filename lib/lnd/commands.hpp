@@ -21,6 +21,7 @@ struct Command {
         drain,
         adjust,       ///< `traced` and `withholding`.
         dial_failed,  ///< For `interface` and `remote`. Unless `final`, dialling goes on.
+        hurry,  ///< The interface is going, so frames for `remote` that find no room are dropped.
         attach_device,
         detach_device,
     };

@@ -74,6 +74,7 @@ struct Connection : Hook<OnLink>, Hook<Adopted>, Hook<OnShard>, Hook<Stalled>, H
     bool must_agree = false;   ///< The dialler has yet to name the features that it chose.
     bool keepalive_due = false;
     bool retiring = false;  ///< It closes once it is idle.
+    bool hurried = false;   ///< Once drained, it does not wait for room for what it brought.
     std::uint32_t lend_from = never;
 
     // Flow control: C, R and O of the protocol.
@@ -108,6 +109,10 @@ struct Connection : Hook<OnLink>, Hook<Adopted>, Hook<OnShard>, Hook<Stalled>, H
     bool established() const noexcept { return state == ConnectionState::established; }
     bool version_1() const noexcept { return terms.version == wire::version_1; }
     bool lends() const noexcept { return lend_from != never; }
+    /// For the work that was under way when it closed.
+    Errc failure() const noexcept {
+        return why_closed == Errc::cancelled ? Errc::disconnected : why_closed;
+    }
     std::uint32_t uncompleted() const noexcept { return frames_sent - frames_completed; }
 
     /// In version 1 the last credit is kept for a NOOP.

@@ -12,7 +12,8 @@ using Reaction = PeerRecord::Reaction;
 
 /// How long messages wait for a peer that was there before.
 constexpr Tick redial_window = 5s;
-constexpr Tick max_retry_pause = 1s;
+/// For a peer that answers. A stuck race takes 20 tries, which must fit in a connect time-out.
+constexpr Tick max_retry_pause = 200ms;
 /// For replacing one connection of several, while the others carry the traffic.
 constexpr Tick max_top_up_pause = 30s;
 /// A new message does not wait longer than this for the pause that an earlier one earned.
@@ -51,9 +52,11 @@ Connector::Census Connector::census(const Record& record) const {
     const std::optional<unsigned> shard = owner_.owner_of(record.key.second);
     Census census;
     for (const Attempt& attempt : record.attempts) {
-        if (attempt.state == Attempt::State::established) {
-            // The peer could answer on one that is on the wrong shard, so that must go first.
-            ++(attempt.shard == shard ? census.live : census.failing);
+        const bool open = attempt.connection && attempt.state <= Attempt::State::established;
+        if (open && attempt.shard != shard) {
+            ++census.misplaced;
+        } else if (attempt.state == Attempt::State::established) {
+            ++census.live;
         } else if (attempt.pending()) {
             ++census.pending;
             census.dialling += attempt.dialled ? 1 : 0;
@@ -168,8 +171,8 @@ void Connector::advance(Record& record) {
         // Until one is up, a single attempt is enough to learn when the peer is ready.
         const unsigned target =
             count.live == 0 && record.retries > 0 ? 1 : local(record).tunables.conns_per_peer;
-        if (!wanted || record.hopeless || count.live + count.pending >= target) return 0;
-        return target - count.live - count.pending;
+        if (!wanted || record.hopeless || count.misplaced > 0) return 0;
+        return target - std::min(target, count.live + count.pending);
     };
     if (now_ >= record.retry_at && count.failing == 0) {
         for (unsigned left = missing(); left > 0 && now_ >= record.retry_at; --left) dial(record);
@@ -236,6 +239,11 @@ void Connector::close_interface(unsigned interface, Errc why, bool gently) {
     });
     for_each_record(interface, [&](Record& record) {
         for_each_removable(record.attempts, [&](Attempt& attempt) {
+            if (attempt.connection) {
+                owner_.command(attempt.shard, {.kind = Command::Kind::hurry,
+                                               .interface = static_cast<std::uint8_t>(interface),
+                                               .remote = record.key.second});
+            }
             if (!gently || attempt.state != Attempt::State::established) return end(attempt, why);
             attempt.deadline = now_ + gentle_close_limit;
             owner_.command(attempt.shard, {Command::Kind::retire, attempt.connection.get()});

@@ -123,6 +123,9 @@ private:
 
     struct Census {
         unsigned live = 0, pending = 0, dialling = 0, failing = 0;
+        /// Those on a shard that the peer has left. Until they have closed no other may open,
+        /// because the peer could answer one shard's request on the other's connection.
+        unsigned misplaced = 0;
     };
     struct HeldRequest {
         Tick until;

@@ -10,6 +10,8 @@ namespace {
 
 /// How long a misplaced connection may stay busy before its peer is refused further credits.
 constexpr Tick misplaced_patience = std::chrono::seconds{2};
+/// Its successor cannot open before it closes, and messages do not wait long for that.
+constexpr Tick misplaced_limit = std::chrono::seconds{4};
 constexpr Tick misplaced_quiet = std::chrono::milliseconds{150};
 
 bool waited(const List<Transfer>& queue, Tick since) noexcept {
@@ -47,6 +49,11 @@ void Engine::handle(const Command& command) noexcept {
             if (Link* link = upper_.link_for(command.interface, command.remote, false)) {
                 if (command.final) link->dialling = false;
                 if (!link->connected()) upper_.link_troubled(*link, command.error, command.final);
+            }
+            return;
+        case Kind::hurry:
+            if (Link* link = upper_.link_for(command.interface, command.remote, false)) {
+                for (Connection& each : link->adopted) each.hurried = true;
             }
             return;
         case Kind::attach_device:
@@ -135,9 +142,13 @@ void Engine::close_all(Link& link, Errc why) noexcept {
 /// Frames that had arrived are delivered first, since their sender may have been told that they
 /// did.
 void Engine::release_if_done(Connection& connection) noexcept {
-    if (!connection.drained || !connection.held.empty() || !listed<OnShard>(connection)) return;
-    leave<Stalled>(connection);
+    if (!connection.drained || !listed<OnShard>(connection)) return;
+    // Their buffers must not wait for room in somebody else's queue.
     fail_transfers(connection);
+    if (!connection.held.empty()) return;
+    while (Carried* carried = take_first(connection.orphans))
+        finish(*carried, connection.failure());
+    leave<Stalled>(connection);
     leave<OnShard>(connection);
     leave<Adopted>(connection);
     owe_notice(connection, Notice::Kind::released);
@@ -145,8 +156,7 @@ void Engine::release_if_done(Connection& connection) noexcept {
 }
 
 void Engine::fail_transfers(Connection& connection) noexcept {
-    const Errc why =
-        connection.why_closed == Errc::cancelled ? Errc::disconnected : connection.why_closed;
+    const Errc why = connection.failure();
     while (Carried* carried = take_first(connection.in_flight)) finish(*carried, why);
     for (List<Transfer>* queue : {&connection.revoking, &connection.answers, &connection.sinks,
                                   &connection.rendezvous, &connection.offered}) {
@@ -156,7 +166,6 @@ void Engine::fail_transfers(Connection& connection) noexcept {
             finish(*transfer, settled ? transfer->failure : why);
         }
     }
-    while (Carried* carried = take_first(connection.orphans)) finish(*carried, why);
 }
 
 const char* Engine::overdue(Connection& connection) noexcept {
@@ -181,7 +190,8 @@ void Engine::scan() noexcept {
     for_each_removable(connections_, [&](Connection& connection) {
         if (connection.drained) {
             // Nobody has made room for what it brought.
-            if (connection.hold.observe(true, 0, now_) >= connection.terms.timeout) {
+            const Tick patience = connection.hurried ? Tick{} : connection.terms.timeout;
+            if (connection.hold.observe(true, 0, now_) >= patience) {
                 connection.held.clear();
             }
             return release_if_done(connection);
@@ -208,7 +218,8 @@ void Engine::evict_if_misplaced(Connection& connection) noexcept {
     const bool idle = connection.idle() && connection.offered.empty() && link.backlog.empty() &&
                       link.awaiting.empty();
     const std::uint64_t frames = connection.frames_sent + connection.frames_received;
-    if (connection.traffic.observe(idle, frames, now_) >= misplaced_quiet) {
+    if (connection.traffic.observe(idle, frames, now_) >= misplaced_quiet ||
+        now_ - link.misplaced_since >= misplaced_limit) {
         return close(connection, Errc::cancelled);
     }
     if (now_ - link.misplaced_since >= misplaced_patience) connection.evicting = true;

@@ -114,6 +114,7 @@ void Engine::answer(Transfer& transfer, std::byte* data, std::uint32_t length,
 }
 
 Taken Engine::take_answer(Connection& connection, const wire::Message& message) noexcept {
+    if (connection.drained) return Taken::yes;  // Its transfer has failed already.
     const auto found =
         std::find_if(connection.rendezvous.begin(), connection.rendezvous.end(),
                      [&](const Transfer& each) { return each.cookie == message.cookie; });
@@ -333,7 +334,7 @@ void Engine::abort(Carried& carried, Errc why) noexcept {
     if (transfer.step == Step::get_req) {
         ++connection.credits;
         ++connection.reserved;
-        finish_sink(transfer);
+        transfer.grant.slot == 0 ? finish(transfer, why) : finish_sink(transfer);
     } else {
         ++connection.owed;
         enqueue(transfer, Stage::needs_slot, Step::put_nak);

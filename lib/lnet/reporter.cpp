@@ -11,6 +11,8 @@ using Role = Operation::Role;
 
 /// How long a cancelled transfer may take to finish by itself, before its connection is closed.
 constexpr std::uint32_t cancel_grace_ms = 1000;
+/// The same for one that needs only room to post, to give up a sink that the peer has not seen.
+constexpr std::uint32_t abort_grace_ms = 100;
 
 EventType event_of(const Operation& operation) noexcept {
     if (operation.header.type != wire::LnetType::put) return EventType::replied;
@@ -65,10 +67,13 @@ void Reporter::cut_short(Item& item, Errc why, bool patiently) noexcept {
     if (item.status == Errc::ok) item.status = why;
     if (stack_.engine.withdraw(item)) return conclude(item, why);
     const bool peer_involved = item.stage != lnd::Stage::needs_sink;
-    if (!patiently || !peer_involved) return stack_.engine.abort(item, item.status);
     const std::uint32_t remaining = Timers::remaining_ms(item, stack_.now());
     Timers::stop(item);
-    stack_.timers.start(item, std::min(remaining, cancel_grace_ms));
+    if (patiently && peer_involved) {
+        return stack_.timers.start(item, std::min(remaining, cancel_grace_ms));
+    }
+    if (!peer_involved) stack_.timers.start(item, abort_grace_ms);
+    stack_.engine.abort(item, item.status);
 }
 
 void Reporter::expire(Timed& timed) noexcept {
