@@ -37,6 +37,15 @@ sim_dep = declare_dependency(
   ),
 )
 
+sim_random = static_library(
+  'sim_random',
+  ['random/mischief.cpp', 'random/scenario.cpp', 'random/traffic.cpp'],
+  dependencies: sim_headers,
+  include_directories: sim_includes,
+  override_options: 'optimization=1',
+)
+executable('sim-seeds', 'random/main.cpp', dependencies: sim_world_dep, link_with: sim_random)
+
 sim_connections = executable(
   'sim-connections',
   'world_test.cpp',

@@ -91,7 +91,7 @@ void Endpoint::release(std::uint32_t buffer) noexcept {
                  "release of a buffer that the shard does not hold")) {
         return;
     }
-    std::ranges::fill(found->bytes, std::byte{0xdd});
+    std::memset(found->bytes.data(), 0xdd, found->bytes.size());
     if (!lends) {
         inbox_.erase(found);
         ++receives_staged_;

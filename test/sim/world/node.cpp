@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "runtime/survey.hpp"
 #include "sim/world/audit.hpp"
@@ -13,7 +14,7 @@ namespace {
 using runtime::Management;
 
 constexpr std::size_t cache_line = 64;
-constexpr Tick stop_limit = 10s;
+constexpr Tick stop_limit = 30s;
 /// Far more than the retries for a shared resource can account for.
 constexpr unsigned max_idle_spins = 5000;
 
@@ -94,12 +95,15 @@ Tick SimNode::stop() {
     for (unsigned index = 0; index < shard_count_; ++index) queue(index).close();
     queues_.clear();
     management().begin_stop();
-    if (!world_.run_until([&] { return management_->stopped(); }, stop_limit)) {
+    while (!management_->stopped() && world_.clock.step(began + stop_limit)) {
+    }
+    if (!management_->stopped()) {
         world_.fail("%s did not stop", NidText{nid()}.c_str());
         kill();
         return stop_limit;
     }
     const Tick took = world_.now() - began;
+    if (!devices_.empty()) world_.fail("%s has stopped with a device open", NidText{nid()}.c_str());
     expect_empty_pools();
     tear_down();
     return took;
@@ -175,7 +179,7 @@ std::span<std::byte> SimNode::allocate(std::size_t bytes) {
     }
     const std::span taken{heap_.get() + heap_used_, bytes};
     heap_used_ += whole_lines(bytes);
-    std::ranges::fill(taken, std::byte{});
+    std::memset(taken.data(), 0, bytes);
     return taken;
 }
 

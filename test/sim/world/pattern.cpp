@@ -26,7 +26,9 @@ bool holds_pattern(std::span<const std::byte> bytes, std::uint64_t seed) {
     std::uint64_t word = first_word(seed);
     std::size_t at = 0;
     for (; at + word_size <= bytes.size(); at += word_size, word += stride) {
-        if (std::memcmp(&bytes[at], &word, word_size) != 0) return false;
+        std::uint64_t found;
+        std::memcpy(&found, &bytes[at], word_size);
+        if (found != word) return false;
     }
     return at == bytes.size() || std::memcmp(&bytes[at], &word, bytes.size() - at) == 0;
 }

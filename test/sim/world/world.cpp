@@ -71,9 +71,13 @@ RawPeer& World::add_peer(Nid nid, const Hardware& hardware) {
 void World::race_as_kernel(SimNode& node, KernelRule rule) {
     for (const Nid local : node.nids()) {
         Port& here = port(local);
-        here.screen = [&here, local, rule, refusals = std::map<Nid, unsigned>{}](
+        here.screen = [&here, local, rule,
+                       depth = node.settings.interfaces[0].tunables.peer_credits,
+                       refusals = std::map<Nid, unsigned>{}](
                           std::span<const std::byte> bytes) mutable -> std::optional<Bytes> {
-            const Nid remote = wire::decode(bytes).value().source;
+            const wire::Message request = wire::decode(bytes).value();
+            if (request.parameters.depth > depth) return std::nullopt;
+            const Nid remote = request.source;
             const bool dialling = std::ranges::any_of(here.endpoints(), [&](const Endpoint* each) {
                 return each->remote.address == remote.address() && each->dialling();
             });
