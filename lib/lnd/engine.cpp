@@ -61,7 +61,7 @@ void Engine::complete_frames(Connection& connection, std::uint32_t count) noexce
 
 void Engine::finish(Carried& carried, Errc status) noexcept {
     leave<void>(carried);
-    carried.stage = Stage::idle;
+    const Stage stage = std::exchange(carried.stage, Stage::idle);
     if (carried.is_transfer) {
         auto& transfer = static_cast<Transfer&>(carried);
         if (status == Errc::ok && transfer.bounce != nullptr && transfer.is_sink()) {
@@ -70,6 +70,10 @@ void Engine::finish(Carried& carried, Errc status) noexcept {
         free_attachments(transfer);
         if (status == Errc::ok && transfer.expects_response) {
             await_response(*transfer.link, transfer);
+            if (stage != Stage::backlog && !transfer.connection->established()) {
+                leave<void>(transfer);
+                transfer.connection->orphans.push_back(transfer);
+            }
             return upper_.sent(transfer);
         }
     }

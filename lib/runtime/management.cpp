@@ -52,6 +52,8 @@ Result<> Management::start(const Settings& settings, std::span<std::byte> contro
             std::move(*pools),
             ShardCore::Surroundings{index, limits_, host_, wiring_, regions_,
                                     control.subspan(index * control_bytes, control_bytes)}));
+        // An application that polls the shard itself may send before its first pass.
+        shards_.back()->stack().global = settings.global;
     }
     if (auto registered = register_memory(control); !registered) return fail(registered.error());
     if (auto set = set_global(settings.global); !set) return set;
