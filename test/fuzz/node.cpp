@@ -21,7 +21,7 @@ public:
         : input_{bytes},
           spec_{Victim::choose_node(input_)},
           node_{world_.add_node(spec_)},
-          peer_{world_.add_peer(any_nid, {.traits = spec_.hardware.traits})},
+          peer_{world_.add_peer(any_nid, {.traits = spec_.hardware.traits, .lies = true})},
           victim_{input_, world_, node_, peer_} {
         peer_.returns_credits = peer_.answers_discovery = false;
         peer_.on_request = [this](RawConnection& connection) { answer_request(connection); };

@@ -54,6 +54,7 @@ struct Hardware {
     unsigned max_lanes = unlimited;
     bool slow_grants = false, slow_revocations = false;  ///< They are `pending` at first.
     bool refuses_memory = false;
+    bool lies = false;  ///< About its credits and sinks, so a sender is not blamed for overruns.
     bool privileged = true;  ///< It dials from a privileged port.
     Tick drain_time = 5us;
     Tick retry_limit = 8s;  ///< Unless it lends, a lane that is not heard for so long fails.

@@ -61,7 +61,8 @@ void Endpoint::deliver() {
 void Endpoint::take_frame(std::list<Packet>& from) {
     if (!lends) {
         if (receives_posted_ == 0) {
-            require(peer_->scripted, "a frame arrived with no receive buffer posted");
+            require(peer_->scripted || local.hardware.lies,
+                    "a frame arrived with no receive buffer posted");
             return peer_->fail(Errc::remote_error);
         }
         --receives_posted_;
@@ -85,7 +86,7 @@ void Endpoint::take_write(const Packet& packet) {
         std::memcpy(&window->bytes[offset], packet.source.data(), packet.source.size());
         ++slots_to_confirm_;
     } else if (!deaf()) {
-        require(peer_->scripted, "a write arrived outside any live grant");
+        require(peer_->scripted || local.hardware.lies, "a write arrived outside any live grant");
         sever();
     }
 }
