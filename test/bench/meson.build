@@ -10,3 +10,11 @@ benchmark(
   env: test_env,
   timeout: 300,
 )
+
+benchmark(
+  'testlnd',
+  find_program('testlnd_speed.py'),
+  depends: ulnet_testlnd,
+  env: test_env,
+  timeout: 300,
+)
