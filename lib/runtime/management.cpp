@@ -212,6 +212,7 @@ void Management::clear_faults() {
 void Management::describe(Status& status) const {
     interfaces_.describe(status.interfaces);
     connector_.describe(status.records);
+    status.configured_peers = directory_.configured_peers();
 }
 
 std::size_t Management::survey_rows() const {

@@ -116,6 +116,7 @@ struct Status {
     std::vector<InterfaceStatus> interfaces;
     std::vector<PathStatus> paths;
     std::vector<RecordStatus> records;
+    std::vector<PeerSettings> configured_peers;  ///< They have no paths until they are used.
     std::vector<ConnectionStatus> connections;
     std::vector<RouteStatus> routes;
     std::vector<ShardStatus> shards;

@@ -75,6 +75,7 @@ Cell unless_zero(std::uint64_t number) { return number == 0 ? Cell{} : Cell{numb
 struct PeerRow {
     const PathStatus* path = nullptr;
     RecordStatus record;
+    const PeerSettings* configured = nullptr;  ///< Set if nothing else is known.
 };
 
 std::map<std::pair<Nid, Nid>, PeerRow> join_peers(const Status& status) {
@@ -131,10 +132,23 @@ Table nis_table(const Status& status, Nid only) {
 }
 
 Table peers_table(const Status& status, Nid only) {
+    auto joined = join_peers(status);
+    for (const PeerSettings& peer : status.configured_peers) {
+        for (const Nid nid : peer.nids) {
+            const auto known = joined.lower_bound({nid, Nid{0}});
+            if (known != joined.end() && known->first.first == nid) continue;
+            joined[{nid, any_nid}] = {.record = {.remote = nid}, .configured = &peer};
+        }
+    }
     std::vector<PeerRow> peers;
-    for (const auto& entry : join_peers(status)) peers.push_back(entry.second);
+    peers.reserve(joined.size());
+    for (const auto& entry : joined) peers.push_back(entry.second);
     return TableWriter::tabulate(peers, only, [](TableWriter& cell, const PeerRow& peer) {
-        const PathStatus path = peer.path != nullptr ? *peer.path : PathStatus{};
+        PathStatus path = peer.path != nullptr ? *peer.path : PathStatus{};
+        if (peer.configured != nullptr) {
+            path.primary = peer.configured->nids.front();
+            path.multi_rail = peer.configured->multi_rail;
+        }
         const auto if_known = [&](std::uint64_t number) {
             return peer.path != nullptr ? Cell{number} : Cell{};
         };
