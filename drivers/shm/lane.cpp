@@ -12,7 +12,7 @@ namespace ulnet::driver::shm {
 namespace {
 
 /// Longer than a round trip, and well short of the time for which an idle lane stays hot.
-constexpr std::uint32_t reply_patience = 256;
+constexpr std::uint32_t reply_patience = 512;
 /// Writes give no completion, so they need a bound of their own in each poll.
 constexpr unsigned writes_per_poll = 16;
 

@@ -36,11 +36,14 @@ public:
 
     Tick now() const noexcept { return now_; }
     void set_time(Tick now) noexcept { now_ = now; }
-    /// Handles what the devices have completed. Returns whether there was anything.
-    bool poll() noexcept;
+    /// Handles what the devices have completed. Returns whether there was anything. A lone device
+    /// is asked up to `tries` times.
+    bool poll(unsigned tries) noexcept;
     /// Posts all that can go and rings the doorbells. Returns whether anything moved.
     bool flush() noexcept { return has_work() && flush_all(); }
     bool has_work() const noexcept { return (dirty_devices_ | chores_) != 0; }
+    /// Whether `flush` would do more than send open frames, and so needs the time to be right.
+    bool has_timed_work() const noexcept { return (chores_ & (links_ready | resume_held)) != 0; }
     /// Deadlines and keepalives, a few times a second.
     void scan() noexcept;
     void handle(const Command& command) noexcept;
@@ -188,8 +191,8 @@ private:
     }
 
     // receive.cpp
-    void arrive(Connection& connection, Frame frame) noexcept;
-    void arrive_unpacked(Connection& connection, Frame frame) noexcept;
+    void arrive(Connection& connection, Frame& frame) noexcept;
+    void arrive_unpacked(Connection& connection, const Frame& frame) noexcept;
     bool take_credits(Connection& connection, unsigned credits) noexcept;
     bool consume(Connection& connection, Frame& frame) noexcept;
     bool consume_records(Connection& connection, Frame& frame) noexcept;

@@ -97,7 +97,7 @@ void Engine::establish(Connection& connection, const Terms& terms) noexcept {
 
     // Early requests go round to the back, and so stay in order.
     for (std::size_t early = connection.held.size(); early > 0 && connection.delivers; --early) {
-        const Frame frame = connection.held.front();
+        Frame frame = connection.held.front();
         connection.held.pop_front();
         arrive(connection, frame);
     }

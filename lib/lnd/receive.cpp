@@ -23,12 +23,16 @@ bool belongs(const wire::Message& message, const Connection& connection) noexcep
 
 }  // namespace
 
-bool Engine::poll() noexcept {
+bool Engine::poll(unsigned tries) noexcept {
     std::array<driver::Completion, 32> completions;
     bool busy = false;
     for (unsigned device = 0; device < devices_; ++device) {
         if (queues_[device] == nullptr) continue;
-        const std::size_t count = queues_[device]->poll(completions);
+        std::size_t count = queues_[device]->poll(completions);
+        while (count == 0 && devices_ == 1 && tries > 1) {
+            --tries;
+            count = queues_[device]->poll(completions);
+        }
         if (count == 0) continue;
         busy = true;
         dirty_devices_ |= 1U << device;
@@ -38,14 +42,15 @@ bool Engine::poll() noexcept {
                 continue;
             }
             Connection& connection = *static_cast<Connection*>(each.owner);
-            arrive(connection, {each.data, each.length, each.buffer});
+            Frame frame{each.data, each.length, each.buffer};
+            arrive(connection, frame);
             schedule_if_needed(connection);
         }
     }
     return busy;
 }
 
-void Engine::arrive(Connection& connection, Frame frame) noexcept {
+void Engine::arrive(Connection& connection, Frame& frame) noexcept {
     if (!connection.delivers) [[unlikely]] {
         return;
     }
@@ -66,7 +71,7 @@ void Engine::arrive(Connection& connection, Frame frame) noexcept {
     if (!connection.held.empty() || !consume_records(connection, frame)) hold(connection, frame);
 }
 
-void Engine::arrive_unpacked(Connection& connection, Frame frame) noexcept {
+void Engine::arrive_unpacked(Connection& connection, const Frame& frame) noexcept {
     const auto message = wire::decode({frame.data, frame.length});
     if (!message) return reject_peer(connection, message.error());
     if (!belongs(*message, connection)) {

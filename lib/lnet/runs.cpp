@@ -11,7 +11,7 @@ using lnd::Taken;
 using wire::LnetType;
 using wire::Record;
 
-constexpr std::uint32_t form_of(LnetType type, std::uint32_t flags = 0) noexcept {
+constexpr std::uint32_t form_bits(LnetType type, std::uint32_t flags = 0) noexcept {
     return Record::control_of(type, 0) | flags;
 }
 
@@ -95,36 +95,23 @@ template <std::uint32_t Form>
         answers ? path.frame + driver::frame_size - answer_size : nullptr;
     const std::uint8_t portal = Record{control}.portal();
     const Portals::Glance glance = stack_.portals.glance(portal);
-    const Event model{.peer = path.peer->primary->nid,
-                      .type = get ? EventType::get : EventType::put,
-                      .maybe_delivered = true,
-                      .length = length,
-                      .requested = length,
-                      .source = path.remote,
-                      .pid = lustre_pid,
-                      .portal = portal,
-                      .interface = InterfaceId{path.interface}};
+    const Nid source = path.remote, initiator = path.peer->primary->nid;
+    const InterfaceId interface { path.interface };
 
     for (; run.more() && (!answers || out <= last_out); run.next()) {
-        const Record record = wire::read_record(run.record());
+        Record record = wire::read_record(run.record());
+        record.control = control;
         const MatchEntry* entry = glance(record.match_bits);
         if (entry == nullptr || (entry->shortcuts & shortcut) == 0 ||
             std::uint64_t{record.offset} + length > entry->size || !entry->queue->has_room()) {
             break;
         }
         std::byte* const data = entry->data + record.offset;
-        Event& event = *entry->queue->cursor;
-        event = model;
-        event.user = entry->user;
-        event.offset = record.offset;
-        event.match_bits = record.match_bits;
-        if constexpr (!get) {
-            event.header_data = record.header_data;
-            if (!run.copy_to(data)) break;
-        }
-        entry->queue->cursor = &event + 1;
+        if (!get && !run.copy_to(data)) break;
+        add_event(*entry, wire::to_header(record, form.type(), false, source, any_nid), initiator,
+                  interface, {record.offset, length}, Errc::ok, false);
         if constexpr (answers) {
-            const Record answer{form_of(answer_type) | length, 0, get ? 0 : record.match_bits, 0,
+            const Record answer{form_bits(answer_type) | length, 0, get ? 0 : record.match_bits, 0,
                                 get ? record.handle : wire::read_ack_handle(run.record())};
             wire::write_record(out, answer, answer_type, false, answer_size);
             if (get) copy_payload(out + Record::fixed_size, data, length);
@@ -168,9 +155,9 @@ template <std::uint32_t Form>
 }
 
 Taken Responder::receive_records(lnd::Connection& connection, lnd::Frame& frame) noexcept {
-    constexpr std::uint32_t put = form_of(LnetType::put), acked = put | Record::ack_flag,
-                            lent = put | Record::lent_flag, get = form_of(LnetType::get),
-                            ack = form_of(LnetType::ack), reply = form_of(LnetType::reply),
+    constexpr std::uint32_t put = form_bits(LnetType::put), acked = put | Record::ack_flag,
+                            lent = put | Record::lent_flag, get = form_bits(LnetType::get),
+                            ack = form_bits(LnetType::ack), reply = form_bits(LnetType::reply),
                             lent_reply = reply | Record::lent_flag;
     while (frame.position < frame.length) {
         const std::uint32_t before = frame.position;

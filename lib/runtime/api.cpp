@@ -46,10 +46,7 @@ bool Shard::wait(std::chrono::nanoseconds limit) noexcept {
     return false;
 }
 
-void Shard::flush() noexcept {
-    ShardCore& shard = core(*this);
-    if (!shard.forked_ && shard.flush_all()) shard.last_busy_ = now();
-}
+void Shard::flush() noexcept { core(*this).flush_now(); }
 
 Tick Shard::now() const noexcept { return core(*this).stack_.now(); }
 

@@ -7,6 +7,10 @@ namespace {
 
 /// Orders are spread over passes, so that a thousand new peers do not hold up traffic.
 constexpr unsigned orders_per_pass = 64;
+/// Just after traffic an answer is likely, and reading the clock takes as long as several looks
+/// for it. So for this long, an idle pass looks so many times.
+constexpr Tick expectant_spell = std::chrono::microseconds{2};
+constexpr unsigned expectant_polls = 12;
 
 template <class... Cases>
 struct Overloaded : Cases... {
@@ -32,20 +36,27 @@ bool ShardCore::poll_now() noexcept {
     if (forked_ || in_pass_) [[unlikely]] {
         return false;
     }
-    // What is queued leaves before even the clock is read.
-    const bool flushed = flush_all();
+    // Open frames leave before even the clock is read.
+    const bool flushed = !stack_.engine.has_timed_work() && flush_all();
     if (flushed) last_busy_ = stack_.now();
-    return step(host_.read_clock()) || flushed;
+    const bool expecting = !was_busy_ && quiet_for() < expectant_spell;
+    return step(host_.read_clock(), expecting ? expectant_polls : 1) || flushed;
 }
 
-bool ShardCore::step(Tick now) noexcept {
+void ShardCore::flush_now() noexcept {
+    if (forked_) return;
+    if (stack_.engine.has_timed_work() && !in_pass_) stack_.engine.set_time(host_.read_clock());
+    if (flush_all()) last_busy_ = stack_.now();
+}
+
+bool ShardCore::step(Tick now, unsigned polls) noexcept {
     if (was_busy_) stack_.counters.busy_ns += (now - stack_.now()).count();
     ++stack_.counters.passes;
     stack_.engine.set_time(now);
     if (alarm_ <= now) alarm_ = Tick::max();
 
     in_pass_ = true;
-    bool busy = progress();
+    bool busy = progress(polls);
     if (!services_.empty()) busy = run_services() || busy;
     if (!tasks_.empty()) busy = run_tasks() || busy;
     busy = flush_all() || busy;
@@ -57,13 +68,13 @@ bool ShardCore::step(Tick now) noexcept {
 }
 
 /// A pass without the application's code, which may be the caller.
-[[gnu::always_inline]] inline bool ShardCore::progress() noexcept {
+[[gnu::always_inline]] inline bool ShardCore::progress(unsigned polls) noexcept {
     bool busy = flush_all();
     if (rings_.mailbox.has_mail()) [[unlikely]] {
         read_mail();
         busy = true;
     }
-    busy = stack_.engine.poll() || busy;
+    busy = stack_.engine.poll(polls) || busy;
     busy = stack_.run_timers() || busy;
     if (stack_.discovery.has_work()) [[unlikely]] {
         busy = stack_.discovery.run() || busy;
@@ -147,7 +158,7 @@ void ShardCore::close(lnet::EventQueue& queue) noexcept {
     drain_closing();
     while (stack_.queues.find(handle) != nullptr) {
         stack_.engine.set_time(host_.read_clock());
-        const bool busy = progress();
+        const bool busy = progress(1);
         if (flush_all() || busy) {
             last_busy_ = stack_.now();
         } else if (stack_.queues.find(handle) != nullptr && !host_.rest(*this, Tick::max())) {

@@ -36,8 +36,8 @@ public:
     };
     ShardCore(lnet::Pools pools, const Surroundings& surroundings);
 
-    /// One pass. Returns whether it had work.
-    bool step(Tick now) noexcept;
+    /// One pass, which looks for traffic up to `polls` times. Returns whether it had work.
+    bool step(Tick now, unsigned polls = 1) noexcept;
     bool in_pass() const noexcept { return in_pass_; }
 
     // For sleeping.
@@ -66,7 +66,8 @@ private:
     friend class ulnet::Queue;
 
     bool poll_now() noexcept;
-    bool progress() noexcept;
+    void flush_now() noexcept;
+    bool progress(unsigned polls) noexcept;
     bool flush_all() noexcept {
         return static_cast<int>(stack_.engine.flush()) + static_cast<int>(exchange_.flush()) != 0;
     }
