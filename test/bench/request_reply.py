@@ -15,7 +15,7 @@ from examples import PATIENCE, serving, spec
 BUILD = Path(os.environ["ULNET_BUILD_DIR"])
 TARGET = 0.8
 RUNS, SECONDS = 3, 0.5
-WORKLOADS = [(8, 1), (8, 32), (8, 256), (1024, 32)]
+WORKLOADS = [(8, 1), (8, 32), (8, 256), (8, 2048), (1024, 32), (65536, 32)]
 
 
 def output_of(*command: object) -> str:
@@ -33,7 +33,7 @@ def gets_per_second(size: int, depth: int) -> float:
 
 def calls_per_second(size: int, depth: int, count: int) -> float:
     example = BUILD / "apps/examples/request_reply"
-    with serving(example, "serve", spec(1), "1"):
+    with serving(example, "serve", spec(1), str(size), "1"):
         return float(output_of(example, "call", spec(2), "1@shm", size, depth, count).split()[0])
 
 

@@ -40,9 +40,10 @@ def test_hello_says_when_nobody_listens():
     assert done.returncode == 1 and b"nobody is listening" in done.stdout
 
 
-def test_every_shard_of_the_service_answers_its_own_client():
-    with serving(EXAMPLES / "request_reply", "serve", spec(1), "3") as server:
-        for number, (size, depth) in enumerate([(8, 256), (1001, 1), (4096, 512)], start=2):
+@pytest.mark.parametrize("size", [8, 5001])
+def test_every_shard_of_the_service_answers_its_own_client(size):
+    with serving(EXAMPLES / "request_reply", "serve", spec(1), str(size), "3") as server:
+        for number, depth in enumerate([1, 32, 512], start=2):
             done = run("request_reply", "call", spec(number), "1@shm", size, depth, 3000)
             assert done.returncode == 0, done.stderr
         server.terminate()
