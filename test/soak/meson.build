@@ -2,6 +2,7 @@
 
 soak_peer = executable('soak-peer', 'peer.cpp', dependencies: ulnet_dep)
 
+# Not in the shm suite, because AddressSanitizer holds on to freed memory.
 test(
   'churn',
   pytest,
@@ -9,6 +10,6 @@ test(
   depends: soak_peer,
   env: test_env,
   is_parallel: false,
-  suite: 'shm',
+  suite: 'soak',
   timeout: 600,
 )

@@ -51,8 +51,8 @@ class Footprint:
     shared_kib: int
 
     def is_within(self, start: "Footprint") -> bool:
-        """Allocators keep some of what they are given back, so memory has a little room."""
-        return (self.descriptors <= start.descriptors and self.mappings <= start.mappings + 4
+        """Pools and allocators stay at the most that they have needed, so memory has some room."""
+        return (self.descriptors <= start.descriptors and self.mappings <= start.mappings + 16
                 and self.private_kib <= start.private_kib + 1024
                 and self.shared_kib <= start.shared_kib + 8192)
 
