@@ -1,4 +1,4 @@
-#include <ulnet/node.hpp>
+
 #include <ulnet/status.hpp>
 
 namespace ulnet {
@@ -34,7 +34,5 @@ const char* name(ConnectionState state) noexcept {
     }
     return "unknown";
 }
-
-const char* version() noexcept { return ULNET_VERSION; }
 
 }  // namespace ulnet

@@ -5,25 +5,25 @@
 namespace ulnet::runtime {
 namespace {
 
-using Kind = Forwarded::Kind;
+using Verb = Forwarded::Kind;
 
 constexpr std::size_t burst_size = 64;
 
 std::uint32_t index_of(std::uint64_t handle) noexcept { return handle & PoolBase::index_mask; }
-bool is_put(Kind kind) noexcept { return kind == Kind::put || kind == Kind::acked_put; }
+bool is_put(Verb kind) noexcept { return kind == Verb::put || kind == Verb::acked_put; }
 
 std::uint32_t tag_of(unsigned origin, const Forwarded& forwarded) noexcept {
     return origin << PoolBase::index_bits | forwarded.queue;
 }
 
 void fill(Put& put, const Forwarded& from) noexcept {
-    put.ack = from.kind == Kind::acked_put;
+    put.ack = from.kind == Verb::acked_put;
     put.header_data = from.header_data;
     put.payload = {from.data, from.length};
 }
 
 void fill(Get& get, const Forwarded& from) noexcept {
-    get.exact = from.kind == Kind::exact_get;
+    get.exact = from.kind == Verb::exact_get;
     get.sink = {from.data, from.length};
 }
 
@@ -55,8 +55,8 @@ bool Exchange::forward(unsigned shard, const lnet::Operation& operation) noexcep
     if (neighbour.lent == wiring_.window) return false;
     ++neighbour.lent;
     const wire::LnetHeader& header = operation.header;
-    const Kind put = operation.wants_receipt ? Kind::put : Kind::acked_put;
-    const Kind get = operation.exact ? Kind::exact_get : Kind::get;
+    const Verb put = operation.wants_receipt ? Verb::put : Verb::acked_put;
+    const Verb get = operation.exact ? Verb::exact_get : Verb::get;
     neighbour.forwarded.next() = {.target = operation.peer,
                                   .match_bits = header.match_bits,
                                   .header_data = header.header_data,
@@ -74,7 +74,7 @@ bool Exchange::forward(unsigned shard, const lnet::Operation& operation) noexcep
 }
 
 void Exchange::cancel(unsigned shard, const lnet::EventQueue& queue) noexcept {
-    neighbours_[shard].forwarded.next() = {.queue = index_of(queue.handle), .kind = Kind::cancel};
+    neighbours_[shard].forwarded.next() = {.queue = index_of(queue.handle), .kind = Verb::cancel};
     unrung_ |= std::uint64_t{1} << shard;
 }
 
@@ -89,7 +89,7 @@ std::size_t Exchange::start_run(unsigned origin, std::span<const Forwarded> wait
     constexpr bool put = std::is_same_v<Request, Put>;
     boost::container::static_vector<Request, burst_size> burst;
     for (const Forwarded& each : waiting) {
-        if (each.kind == Kind::cancel || is_put(each.kind) != put ||
+        if (each.kind == Verb::cancel || is_put(each.kind) != put ||
             each.queue != waiting.front().queue)
             break;
         Request& request = burst.emplace_back();
@@ -121,7 +121,7 @@ void Exchange::receive(unsigned shard) noexcept {
     for (auto waiting = ring.peek(burst_size); !waiting.empty(); waiting = ring.peek(burst_size)) {
         const Forwarded& first = waiting.front();
         std::size_t taken = 1;
-        if (first.kind == Kind::cancel) {
+        if (first.kind == Verb::cancel) {
             stack_->reporter.cancel(*proxy_, tag_of(shard, first));
         } else {
             taken = is_put(first.kind) ? start_run<Put>(shard, waiting)

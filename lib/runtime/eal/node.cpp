@@ -260,4 +260,6 @@ void Node::clear_faults() {
     parts_->engine->settle();
 }
 
+const char* version() noexcept { return ULNET_VERSION; }
+
 }  // namespace ulnet
