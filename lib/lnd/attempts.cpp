@@ -166,14 +166,17 @@ std::optional<wire::Reject> Connector::admit(Record& record, const wire::Message
         case PeerRecord::Admission::race:
             return make_reject(&local(record), wire::RejectReason::race, request.version);
         case PeerRecord::Admission::stale:
-            // The incarnation is new, or else the version is: then no connection can stay.
+            close_stale(record.key.second, request.source_stamp, nullptr);
+            // If it is the version that is new, no connection can stay either.
             for (Attempt& attempt : record.attempts) {
                 if (attempt.state != Attempt::State::established) continue;
                 end(attempt, Errc::disconnected, PeerRecord::Reaction::retry, true);
             }
-            close_stale(record.key.second, request.source_stamp, nullptr);
             return make_reject(&local(record), wire::RejectReason::stale, request.version);
         case PeerRecord::Admission::overrule_own_attempts:
+            log_.warning(now_,
+                         "giving way in a race with %s, which has not answered our own request",
+                         NidText{record.key.second}.c_str());
             for (Attempt& attempt : record.attempts) {
                 if (!attempt.pending() || !attempt.dialled) continue;
                 attempt.deadline = std::min(attempt.deadline, now_ + overruled_grace);
@@ -218,7 +221,11 @@ Result<> Connector::hand_to_shard(Attempt& attempt) {
         const bool too_large = lane.error().code == Errc::too_large;
         return fail(too_large ? Errc::device_failure : lane.error().code, {});
     }
-    if (depth < attempt.request.parameters.depth) record.learned.limit_depth(depth);
+    if (depth < attempt.request.parameters.depth) {
+        log_.warning(now_, "connections to %s have depth %u: the device cannot make them %u deep",
+                     NidText{record.key.second}.c_str(), depth, attempt.request.parameters.depth);
+        record.learned.limit_depth(depth);
+    }
     attempt.terms.depth = depth;
 
     auto connection = std::make_unique<Connection>();
@@ -320,6 +327,7 @@ void Connector::on_deadline(Attempt& attempt) {
 
 /// Closes the connections of every local interface to other incarnations of the NID.
 void Connector::close_stale(Nid remote, std::uint64_t incarnation, const Attempt* except) {
+    bool closed = false;
     for (unsigned interface = 0; interface < max_interfaces; ++interface) {
         Record* record = interfaces[interface] ? find_record({interface, remote}, false) : nullptr;
         if (record == nullptr) continue;
@@ -327,9 +335,11 @@ void Connector::close_stale(Nid remote, std::uint64_t incarnation, const Attempt
             if (&attempt != except && attempt.state == Attempt::State::established &&
                 attempt.terms.remote_stamp != incarnation) {
                 end(attempt, Errc::disconnected, PeerRecord::Reaction::retry, true);
+                closed = true;
             }
         }
     }
+    if (closed) log_.warning(now_, "%s has restarted", NidText{remote}.c_str());
 }
 
 /// May destroy the attempt, unless it is established.

@@ -98,7 +98,7 @@ void Connector::on_dial_request(unsigned shard, Key key) {
     record->give_up_at = now_ + (record->reached ? redial_window : connect_timeout(*record));
     record->retry_at = std::min(record->retry_at, now_ + max_fresh_pause);
     record->keeps_up = true;
-    record->hopeless = false;
+    record->hopeless = record->answered = false;
     advance(*record);
 }
 
@@ -110,6 +110,8 @@ void Connector::note_failure(Record& record, Errc error, Reaction reaction) {
     const Tick cap = connected     ? max_top_up_pause
                      : negotiating ? max_retry_pause
                                    : Tick{local(record).traits.max_redial_pause};
+    // The pause that its absence has earned must not hold up a peer that is back.
+    if (negotiating && !std::exchange(record.answered, true)) record.retries = 0;
     // Attempts that fail together count once.
     if (record.retry_at <= now_) record.retry_at = now_ + backoff(record.retries++, cap, random_());
     if (!record.asker) return;
@@ -138,7 +140,7 @@ void Connector::note_loss(Attempt& attempt, Errc why) {
 
 void Connector::give_up(Record& record) {
     const Errc error = record.last_error == Errc::ok ? Errc::timed_out : record.last_error;
-    if (error != Errc::wrong_shard && error != Errc::cancelled) {
+    if (error != Errc::wrong_shard && error != Errc::cancelled && error != Errc::interface_down) {
         log_.warning(now_, "cannot connect from %s to %s: %s", NidText{local(record).nid}.c_str(),
                      NidText{record.key.second}.c_str(), ulnet::describe(error));
         record.reached = false;
@@ -295,6 +297,19 @@ void Connector::apply_rules() {
     for (auto& entry : records_) {
         for (const Attempt& attempt : entry.second.attempts) {
             if (attempt.state == Attempt::State::established) adjust(attempt);
+        }
+    }
+}
+
+void Connector::clear_faults() {
+    rules_.clear();
+    apply_rules();
+    for (HeldRequest& held : held_requests_) held.until = now_;
+    for (auto& entry : records_) {
+        for (Attempt& attempt : entry.second.attempts) {
+            if (attempt.state != Attempt::State::held) continue;
+            attempt.deadline = now_;
+            set_timer(entry.second, now_);
         }
     }
 }

@@ -69,6 +69,8 @@ public:
     FaultRules& rules() noexcept { return rules_; }
     /// Tells the shards of changes to the rules.
     void apply_rules();
+    /// Also lets go of what the faults are holding.
+    void clear_faults();
     void describe(std::vector<RecordStatus>& records) const;
     void clear_statistics();
     std::size_t connection_count() const noexcept { return connection_count_; }
@@ -116,6 +118,7 @@ private:
         bool reached = false;   ///< It has been connected, and not since been given up on.
         bool keeps_up = false;  ///< This side has dialled, so it replaces lost connections.
         bool hopeless = false;  ///< The last failure was not worth a retry.
+        bool answered = false;  ///< The peer has asked for a retry since the shard last asked.
 
         std::uint64_t dials = 0, reconnects = 0;
         Errc last_error = Errc::ok;

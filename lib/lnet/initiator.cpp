@@ -69,7 +69,9 @@ template Errc Initiator::start(EventQueue&, const Put&) noexcept;
 template Errc Initiator::start(EventQueue&, const Get&) noexcept;
 
 bool Initiator::probe(Probe purpose, Nid target, InterfaceId via) noexcept {
-    Operation* operation = stack_.responses.make();
+    // Its answer may come behind a request that needs a descriptor, so it must leave some.
+    const PoolStatus pool = stack_.responses.status();
+    Operation* operation = pool.in_use < pool.capacity / 10 * 9 ? stack_.responses.make() : nullptr;
     if (operation == nullptr) return false;
     const bool push = purpose == Probe::push;
     // A ping has no sink: its reply is read where it arrives.
@@ -110,6 +112,8 @@ bool Initiator::try_dispatch(Operation& operation, Peer& peer) noexcept {
         operation.timeout_ms = Timers::remaining_ms(operation, stack_.now());
         if (!stack_.neighbours.forward(peer.owner, operation)) return false;
         Timers::stop(operation);
+        // In case it comes back undone.
+        operation.deadline = stack_.now() + std::chrono::milliseconds{operation.timeout_ms};
         operation.forwarded_to = peer.owner;
         ++stack_.counters.forwarded;
         return true;
@@ -171,7 +175,7 @@ void Initiator::take_back(Operation& operation, Errc status, std::uint32_t lengt
     if (peer != nullptr && peer->place == Peer::Place::elsewhere && peer->owner == shard) {
         stack_.discovery.doubt_place(*peer);
     }
-    stack_.timers.start(operation, operation.timeout_ms);
+    stack_.timers.start(operation, Timers::remaining_ms(operation, stack_.now()));
     dispatch(operation);
 }
 

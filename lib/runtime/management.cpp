@@ -203,8 +203,8 @@ Result<> Management::inject(const Fault& fault) {
 }
 
 void Management::clear_faults() {
-    connector_.rules().clear();
-    connector_.apply_rules();
+    connector_now().clear_faults();
+    host_.wake_management();
     for (unsigned pool = 0; pool <= lnet::Stack::pool_count; ++pool)
         postman_.broadcast(Starvation{pool, false});
 }
