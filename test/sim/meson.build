@@ -48,9 +48,17 @@ executable('sim-seeds', 'random/main.cpp', dependencies: sim_world_dep, link_wit
 
 sim_connections = executable(
   'sim-connections',
-  'world_test.cpp',
+  'connections/flow_test.cpp',
+  'connections/handshake_test.cpp',
+  'connections/negotiation_test.cpp',
+  'connections/safety_test.cpp',
+  'connections/world_test.cpp',
+  'random/seeds_test.cpp',
   dependencies: sim_dep,
+  link_with: sim_random,
   override_options: test_options,
 )
 test('sim-connections', sim_connections, protocol: 'gtest', suite: 'sim', timeout: 300)
+benchmark('sim-scale', executable('sim-scale', 'scale_bench.cpp', dependencies: sim_world_dep))
+
 subdir('lnet')

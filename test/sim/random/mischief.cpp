@@ -46,6 +46,7 @@ void Mischief::hold_up(SimNode& node, SimNode& other, Tick duration) {
     Random& random = world_.random;
     const Nid local = any_nid_of(node);
     Way& way = world_.way(local, any_nid_of(other));
+    over_at_ = std::max(over_at_, world_.now() + duration);
     switch (random.below(10)) {
         case 0:
             note("slow requests", local, duration);
@@ -186,8 +187,6 @@ void Mischief::inject_fault(SimNode& node, SimNode& other, Tick duration) {
     undo_after(duration, [&node] {
         if (node.running()) node.management().clear_faults();
     });
-    // A request that is being held is not let go when the rule is.
-    if (fault.kind == delay_connects) undo_after(duration + fault.delay, [] {});
 }
 
 void Mischief::restart(SimNode& node, Tick duration) {

@@ -78,7 +78,7 @@ void Scenario::add_node(unsigned index, unsigned nodes, bool lends) {
                      .max_retransmits = random_.pick({0U, 1U, 3U, 20U}),
                      .extensions = random_.percent(65)};
     spec.global = {.discovery = random_.percent(85), .transaction_timeout = 10};
-    spec.limits.operations = random_.pick({8, 40, 256});
+    spec.limits.operations = random_.pick({8, 40, 256, 256});
     spec.limits.entries = 1024;
     spec.limits.peers = std::max(64U, 10 * nodes);
     spec.limits.heap_bytes = 1280 << 10;
@@ -98,7 +98,11 @@ void Scenario::add_node(unsigned index, unsigned nodes, bool lends) {
     for (const Nid nid : spec.nids) {
         Port& port = world_.port(nid);
         if (!lends) port.limit(Resource::frames, random_.pick({1U, 4U, unlimited, unlimited}));
-        port.limit(Resource::windows, random_.pick({1U, 3U, unlimited}));
+        // Two nodes that each lack both windows and descriptors wait for a time-out, as the manual
+        // says.
+        if (spec.limits.operations == 256) {
+            port.limit(Resource::windows, random_.pick({1U, 3U, unlimited}));
+        }
         port.limit(Resource::loans, random_.pick({1U, 5U, unlimited}));
     }
 }

@@ -10,6 +10,8 @@ namespace {
 
 constexpr unsigned kernel_race_limit = 20;
 
+std::chrono::nanoseconds real_time() { return std::chrono::steady_clock::now().time_since_epoch(); }
+
 bool outranks(Nid a, Nid b, KernelRule rule) {
     const auto hashed = [](Nid nid) { return nid.net().value ^ __builtin_bswap32(nid.address()); };
     return rule == KernelRule::before_2_16 ? a > b : hashed(a) > hashed(b);
@@ -113,9 +115,11 @@ bool World::run_until(const std::function<bool()>& done, Tick limit) {
 World::Running::Running(World& world, SimNode& node, int thread) : world_{world} {
     world.running_ = &node;
     world.thread = thread;
+    if (world.time_in_nodes) *world.time_in_nodes -= real_time();
 }
 
 World::Running::~Running() {
+    if (world_.time_in_nodes) *world_.time_in_nodes += real_time();
     world_.running_ = nullptr;
     world_.thread = test_thread;
 }

@@ -44,6 +44,8 @@ public:
     bool audits = true;
     /// A thread runs again within this time of a busy pass, or of being woken.
     Tick max_pass_time = 2us;
+    /// If set, the real time that management and shards take is added to it.
+    std::optional<std::chrono::nanoseconds> time_in_nodes;
 
     // For the simulator's own parts.
     Tick pass_time() { return random.between(200ns, max_pass_time); }
