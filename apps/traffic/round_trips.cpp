@@ -56,13 +56,9 @@ bool RoundTripEngine::step() noexcept {
     }
     const std::uint64_t before = launched_;
     while (under_way_ < depth_ && (count_ == 0 || launched_ < count_)) {
-        if (rate_ != 0) {
-            const Tick due = phase_began_ + std::chrono::duration_cast<Tick>(
-                                                std::chrono::duration<double>{launched_ / rate_});
-            if (due > now) {
-                shard.wake_at(due);
-                break;
-            }
+        if (rate_ != 0 && due(launched_) > now) {
+            shard.wake_at(due(launched_));
+            break;
         }
         if (!launch()) break;
         ++launched_;
@@ -79,6 +75,9 @@ void RoundTripEngine::stop() noexcept {
 void RoundTripEngine::succeeded(std::size_t bytes, Tick latency) noexcept {
     --under_way_;
     if (!measured_) return;
+    // A slow target must not hide the wait of those behind it. Round trips are alike, so the nth
+    // to end can stand for the nth that was due.
+    if (rate_ != 0) latency = lane_->shard->read_clock() - due(meter.messages.get());
     meter.messages.add(1);
     meter.bytes.add(bytes);
     meter.latency.record(latency);
@@ -95,6 +94,11 @@ void RoundTripEngine::refused(Errc code, const char* cause) noexcept {
     phase_ = Phase::ending;
     meter.errors.add(1);
     meter.fail(code, "{}", cause);
+}
+
+Tick RoundTripEngine::due(std::uint64_t number) const noexcept {
+    const std::chrono::duration<double> after{static_cast<double>(number) / rate_};
+    return phase_began_ + std::chrono::duration_cast<Tick>(after);
 }
 
 bool RoundTripEngine::phase_is_over(Tick now) const noexcept {

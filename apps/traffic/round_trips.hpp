@@ -34,6 +34,8 @@ protected:
 private:
     enum class Phase : std::uint8_t { warming, measuring, ending };
 
+    /// When this round trip of the phase is to start, at a set rate.
+    Tick due(std::uint64_t number) const noexcept;
     bool phase_is_over(Tick now) const noexcept;
     void enter(Phase phase) noexcept;
 

@@ -25,3 +25,13 @@ shm_selftest_test = executable(
   override_options: test_options,
 )
 test('selftest', shm_selftest_test, env: test_env, suite: 'shm', timeout: 300)
+
+test(
+  'selftest_modes',
+  pytest,
+  args: [pytest_args, files('test_selftest_modes.py')],
+  env: test_env,
+  depends: programs,
+  suite: 'shm',
+  timeout: 300,
+)
