@@ -78,3 +78,13 @@ test(
   suite: 'rxe',
   timeout: 620,
 )
+
+test(
+  'selftest',
+  pytest,
+  args: [pytest_args, files('test_selftest.py')],
+  env: test_env,
+  depends: programs,
+  suite: 'rxe',
+  timeout: 620,
+)
