@@ -103,15 +103,17 @@ void Connector::on_request(driver::Device& device, driver::DeviceEvent event, bo
         return send_reject(*event.incoming, make_reject(nullptr, wire::RejectReason::fatal));
     }
     const Nid remote = request->source;
+    const auto named = std::find_if(interfaces.begin(), interfaces.end(), [&](const auto& each) {
+        return each && each->device == &device && each->nid == request->destination;
+    });
+    const Interface* interface = named == interfaces.end() ? nullptr : &**named;
+    // One that came while its interface is going would outlive the device.
+    may_hold = may_hold && interface != nullptr && interface->up;
     if (const auto fault =
             may_hold ? rules_.take(Fault::Kind::delay_connects, remote) : std::nullopt) {
         held_requests_.push_back({now_ + fault->delay, &device, std::move(event)});
         return;
     }
-    const auto named = std::find_if(interfaces.begin(), interfaces.end(), [&](const auto& each) {
-        return each && each->device == &device && each->nid == request->destination;
-    });
-    const Interface* interface = named == interfaces.end() ? nullptr : &**named;
 
     std::optional<wire::Reject> reject =
         screen_request(*request, interface, event.privileged_source);

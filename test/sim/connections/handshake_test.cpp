@@ -254,6 +254,18 @@ TEST_F(Connections, ClearingFaultsLetsGoOfTheConnectsThatTheyHold) {
     }
 }
 
+TEST_F(Connections, AnInterfaceThatIsGoingHoldsNoRequestPastItsDevice) {
+    SimNode& a = add_node({.rails = 2});
+    RawPeer& peer = add_peer();
+    ASSERT_TRUE(a.management().inject({.kind = Fault::Kind::delay_connects, .delay = 3s}));
+    a.stall_shard(0, 100ms);
+    ASSERT_TRUE(a.management().remove_interface(a.nid()));
+    const RawConnection& connection = peer.dial(peer.request_for(a.nid()));
+    run_for(50ms);
+    EXPECT_EQ(connection.state, RawConnection::State::rejected);
+    run_for(5s);
+}
+
 TEST_F(Connections, StoppingWithADialPendingLogsNothing) {
     SimNode &node = add_node(), &deaf = add_node();
     way(node.nid(), deaf.nid()).loses_requests = true;
