@@ -117,6 +117,8 @@ Path* Rails::choose_unrouted(Peer& peer) noexcept {
 bool Rails::reroute(Operation& operation, const Path& from, bool last_chance) noexcept {
     Peer* peer = operation.is_request() ? stack_.peers.find(operation.peer) : nullptr;
     if (peer == nullptr || peer->place != Peer::Place::here) return false;
+    // A routed peer has no path to keep it from being evicted to make room for its gateway.
+    peer->last_obtained = stack_.now();
     const Choice choice = choose(*peer, Initiator::demand_of(operation));
     if (choice.path == nullptr || choice.path == &from) return false;
     // Only a path that has failed too costs a try, so every rail gets its chance.
