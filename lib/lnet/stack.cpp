@@ -122,9 +122,10 @@ void Stack::finished(lnd::Carried& carried, Errc status) noexcept {
 
 void Stack::sent(lnd::Transfer& transfer) noexcept {
     auto& operation = static_cast<Operation&>(transfer);
-    if (!operation.responded) return;
+    // One that is being cut short was only waiting for its memory, and may have no timer left.
+    if (!operation.responded && operation.status == Errc::ok) return;
     engine.withdraw(operation);
-    reporter.conclude(operation, Errc::ok);
+    reporter.conclude(operation, operation.status);
 }
 
 }  // namespace ulnet::lnet

@@ -270,6 +270,20 @@ TEST_F(Connections, AnOperationKeepsItsDeadlineWhenItsPeerMovesToAnotherShard) {
     EXPECT_EQ(outcome(node, user, 130ms).status, Errc::timed_out);
 }
 
+TEST_F(Connections, ACancelledPutEndsAsSoonAsItsPayloadIsFree) {
+    SimNode &a = add_node(), &b = add_node();
+    b.serve({.portal = 1, .buffer = b.allocate(9000), .manage_remote = true, .ack = false});
+    Put request{.target = b.nid(), .portal = 1, .payload = a.allocate(9000)};
+    ASSERT_EQ(put(a, request).status, Errc::ok);
+    request.ack = true;
+    const std::uint64_t user = start(a, request);
+    a.shard().flush();
+    a.queue().cancel();
+    const Event event = outcome(a, user, 100ms);
+    EXPECT_EQ(event.status, Errc::cancelled);
+    EXPECT_TRUE(event.maybe_delivered);
+}
+
 TEST_F(Connections, AGetWhoseRequestCannotBePostedEndsByItsDeadline) {
     SimNode &node = add_server(), &peer = add_server();
     cross(node, peer);
