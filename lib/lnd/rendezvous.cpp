@@ -74,7 +74,7 @@ Taken Engine::take_request(Connection& connection, const wire::Message& message)
     // A peer that ignores its reserved credits gets no more than its share of descriptors.
     if (connection.serving >= 4U * connection.terms.depth) return Taken::later;
     if (get && message.descriptor.count > 1 && !blocks_.available()) return Taken::later;
-    Transfer* transfer = upper_.make_transfer();
+    Transfer* transfer = upper_.make_transfer(*connection.link, message.lnet);
     if (transfer == nullptr) return Taken::later;
 
     transfer->kind = get ? Transfer::Kind::incoming_get : Transfer::Kind::incoming_put;
@@ -195,7 +195,8 @@ std::optional<driver::Memory> Engine::device_memory(Connection& connection,
         transfer.failure = Errc::unregistered_memory;
         return std::nullopt;
     }
-    if (free_bounces_ == 0) {
+    // The last is for writing from: a write that waits holds up the revocations that free sinks.
+    if (std::popcount(free_bounces_) <= (transfer.is_sink() ? 1 : 0)) {
         starved_ = true;
         return std::nullopt;
     }

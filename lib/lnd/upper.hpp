@@ -27,8 +27,8 @@ public:
     /// Takes a packed frame's records from `frame.position` on, and moves that past them.
     virtual Taken receive_records(Connection& connection, Frame& frame) noexcept = 0;
 
-    /// For a peer's rendezvous request. Null if there is none to be had now.
-    virtual Transfer* make_transfer() noexcept = 0;
+    /// For a peer's rendezvous request. Null if there is no room for it now.
+    virtual Transfer* make_transfer(Link& link, const wire::LnetHeader& header) noexcept = 0;
     /// `Engine::answer` must follow, now or later, unless the result is `malformed`.
     virtual Taken requested(Transfer& transfer) noexcept = 0;
 

@@ -139,6 +139,14 @@ void Responder::take_reserved_offer(Operation& offer) noexcept {
                          Errc::ok);
 }
 
+bool Responder::has_room_for(const Path& path, const wire::LnetHeader& offer) noexcept {
+    if (offer.type == LnetType::reply || offer.portal >= portal_count) return true;
+    const bool wants_ack = offer.type == LnetType::put && offer.handle != wire::no_ack;
+    if (wants_ack && !can_queue_response(path)) return false;
+    const MatchEntry* entry = stack_.portals.find(key_of(offer, source_of(path, offer)));
+    return entry == nullptr || entry->queue->has_room();
+}
+
 Taken Responder::take_offer(Operation& offer) noexcept {
     Path& path = static_cast<Path&>(*offer.link);
     const wire::LnetHeader& header = offer.header;

@@ -44,8 +44,11 @@ void Reporter::conclude(Operation& operation, Errc status,
         if (operation.role == Role::silent && sunk) return stack_.responder.acknowledge(operation);
         return stack_.destroy(operation);
     }
+    EventQueue& queue = *operation.queue;
+    // It counts as unread already, or peers could fill the shard's pool with one queue's arrivals.
+    if (operation.role == Role::arrival && queue.has_room()) --queue.limit;
     // Even with room, it waits for `events`: the caller may be in the middle of starting it.
-    operation.queue->finished.push_back(operation);
+    queue.finished.push_back(operation);
 }
 
 void Reporter::conclude(Batch& batch, Errc status) noexcept {

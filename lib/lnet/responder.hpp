@@ -23,7 +23,8 @@ public:
     lnd::Taken receive(Path& path, const wire::LnetHeader& header,
                        const std::byte* payload) noexcept;
     lnd::Taken receive_records(lnd::Connection& connection, lnd::Frame& frame) noexcept;
-    /// A PUT_REQ or a GET_REQ.
+    /// Whether a PUT_REQ or a GET_REQ may be taken now. It waits as one that came whole would.
+    bool has_room_for(const Path& path, const wire::LnetHeader& offer) noexcept;
     lnd::Taken take_offer(Operation& offer) noexcept;
 
     /// Makes the event of an arrival that has finished, and then its ACK.

@@ -106,7 +106,9 @@ lnd::Taken Stack::receive_records(lnd::Connection& connection, lnd::Frame& frame
     return responder.receive_records(connection, frame);
 }
 
-lnd::Transfer* Stack::make_transfer() noexcept { return responses.make(); }
+lnd::Transfer* Stack::make_transfer(lnd::Link& link, const wire::LnetHeader& header) noexcept {
+    return responder.has_room_for(static_cast<Path&>(link), header) ? responses.make() : nullptr;
+}
 
 lnd::Taken Stack::requested(lnd::Transfer& transfer) noexcept {
     return responder.take_offer(static_cast<Operation&>(transfer));

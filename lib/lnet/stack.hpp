@@ -68,7 +68,7 @@ struct Stack final : lnd::Upper {
     lnd::Taken receive(lnd::Link& link, const wire::LnetHeader& header,
                        const std::byte* payload) noexcept override;
     lnd::Taken receive_records(lnd::Connection& connection, lnd::Frame& frame) noexcept override;
-    lnd::Transfer* make_transfer() noexcept override;
+    lnd::Transfer* make_transfer(lnd::Link& link, const wire::LnetHeader& header) noexcept override;
     lnd::Taken requested(lnd::Transfer& transfer) noexcept override;
     void finished(lnd::Carried& carried, Errc status) noexcept override;
     void sent(lnd::Transfer& transfer) noexcept override;

@@ -4,6 +4,7 @@ test(
     'lnet_test',
     files(
       'discovery_test.cpp',
+      'hoarding_test.cpp',
       'matching_test.cpp',
       'rails_test.cpp',
       'routes_test.cpp',
