@@ -11,7 +11,7 @@ if get_option('lustre_dir') != ''
   test(
     'interop',
     pytest,
-    args: [pytest_args, files('test_interop.py')],
+    args: [pytest_args, files('test_import.py', 'test_interop.py')],
     env: test_env + {'LUSTRE_DIR': meson.project_source_root() / get_option('lustre_dir')},
     depends: [programs, interop_console],
     suite: 'interop',
