@@ -248,10 +248,9 @@ private:
         const std::int32_t status =
             input_.one_in(8) ? input_.take<std::int32_t>() : static_cast<std::int32_t>(room);
         if (room != 0) {
-            std::array<std::byte, wire::fragment_size> entry{};
-            connection->write(
-                std::span{memory_}.first(std::min<std::size_t>(room + input_.one_in(16), largest)),
-                wire::Descriptor::single(sink.key, {room, sink.address}, entry));
+            const auto length = std::min<std::uint32_t>(room + input_.one_in(16), largest);
+            if (connection->lane()->write({memory_.data(), length, {}}, sink) != driver::Posted::ok)
+                return;
             const bool get = message.type == Type::get_req;
             send(*connection, {.type = get ? Type::get_done : Type::put_done,
                                .cookie = get ? message.cookie : message.sink_cookie,
