@@ -96,7 +96,11 @@ endif
 # The programs are declared here, so that they are built at the top of the build directory.
 subdir('apps')
 ulnet_perf = executable('ulnet-perf', perf_sources, dependencies: perf_deps, install: true)
-import('fs').copyfile('apps/perf/ulnet-perf-plot', install: true, install_dir: get_option('bindir'))
+ulnet_perf_plot = import('fs').copyfile(
+  'apps/perf/ulnet-perf-plot',
+  install: true,
+  install_dir: get_option('bindir'),
+)
 programs = [ulnet_perf]
 if testlnd_sources.length() > 0
   ulnet_testlnd = executable(

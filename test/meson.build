@@ -47,6 +47,7 @@ test(
   suite: 'ci',
 )
 
+subdir('bench')
 subdir('unit')
 subdir('sim')
 subdir('shm')
@@ -58,4 +59,3 @@ subdir('mlx5')
 subdir('replay')
 subdir('interop')
 subdir('fuzz')
-subdir('bench')

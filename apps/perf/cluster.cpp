@@ -18,6 +18,7 @@ using Clock = std::chrono::steady_clock;
 
 /// How much longer than the timeout the ranks may take to start.
 constexpr Tick start_allowance = 20s;
+constexpr Tick blame_delay = 1s;
 
 /// One rank's part in a sweep. Rank 0 reports for all.
 ///
@@ -105,6 +106,9 @@ private:
                 targets_.push_back(group[other]);
             }
         }
+        // One sender speaks for all.
+        const unsigned speaker = options_.pattern->sends(0, size / 2, size) ? 0 : 1;
+        shows_progress_ = group.front() == 0 && place == speaker;
         watched_ = group[(place + 1) % size];
     }
 
@@ -112,7 +116,7 @@ private:
         if (targets_.empty()) return Measurement{};
         point.workload.targets.clear();
         for (const unsigned rank : targets_) point.workload.targets.push_back(nid_of(rank));
-        auto own = measure(endpoints_, point, {job_.rank == 0, [this] { return watch(); }});
+        auto own = measure(endpoints_, point, {shows_progress_, [this] { return watch(); }});
         for (std::size_t i = 0; own && i < own->links.size(); ++i) {
             own->links[i].from = rank_name(job_.rank);
             own->links[i].to = rank_name(targets_[i % targets_.size()]);
@@ -157,7 +161,7 @@ private:
 
     /// A barrier that breaks does not say whose fault that is, so the rank that knows goes first.
     static tl::unexpected<Error> await_blame(const Error& error) {
-        std::this_thread::sleep_for(1s);
+        std::this_thread::sleep_for(blame_delay);
         return fail(error);
     }
 
@@ -176,26 +180,42 @@ private:
     }
 
     Result<> watch() {
-        if (!watched_) return uninterrupted();
-        const auto ping = [&] {
-            return endpoints_[0].ping(nid_of(*watched_),
-                                      std::chrono::ceil<std::chrono::milliseconds>(timeout_));
-        };
-        auto answer = ping();
+        const Errc silence = watched_ ? probe(nid_of(*watched_)) : Errc::ok;
+        if (silence == Errc::ok) return uninterrupted();
+        return fail(Errc::unreachable,
+                    fmt::format("{} has died or hung: {}",
+                                describe_rank(*watched_, sites_[*watched_]), describe(silence)));
+    }
+
+    Errc probe(Nid peer) {
+        Node& node = endpoints_[0];
         // A sweep over connections closes them on purpose.
-        const bool reconnects = options_.points.front().connections != 0;
-        if (!answer && answer.error().code == Errc::disconnected && reconnects) answer = ping();
-        if (answer) return uninterrupted();
-        return fail(Errc::unreachable, fmt::format("{} has died or hung: {}",
-                                                   describe_rank(*watched_, sites_[*watched_]),
-                                                   describe(answer.error().code)));
+        const bool steady = options_.points.front().connections == 0;
+        // A ping would wait seconds for the peer to come back, and the launcher would not.
+        if (steady && node.counters().connections_closed != 0 && has_lost(node.status(), peer)) {
+            return Errc::disconnected;
+        }
+        const auto patience = std::chrono::ceil<std::chrono::milliseconds>(timeout_);
+        auto answer = node.ping(peer, patience);
+        if (!answer && !steady) answer = node.ping(peer, patience);
+        answered_ = answer.has_value();
+        return answer ? Errc::ok : answer.error().code;
+    }
+
+    bool has_lost(const Status& status, Nid peer) const {
+        const auto leads_there = [&](const ConnectionStatus& connection) {
+            return connection.remote == peer && connection.state == ConnectionState::established;
+        };
+        return answered_ &&
+               std::none_of(status.connections.begin(), status.connections.end(), leads_there);
     }
 
     Nid nid_of(unsigned rank) const { return sites_[rank].endpoints.at(0).nid; }
 
     int give_up(const Error& error) {
-        if (error.code == Errc::cancelled) return app::exit_failure;
-        app::complain(fmt::format("{}: {}", rank_name(job_.rank), error.message));
+        if (error.code != Errc::cancelled) {
+            app::complain(fmt::format("{}: {}", rank_name(job_.rank), error.message));
+        }
         return abort(error);
     }
 
@@ -203,6 +223,8 @@ private:
         const int status =
             error.code == Errc::invalid_argument ? app::exit_usage : app::exit_failure;
         if (error.code != Errc::cancelled) job_.abort(status, error.message);
+        // Until the others have heard too, this rank's going would look like the cause.
+        std::this_thread::sleep_for(blame_delay);
         return status;
     }
 
@@ -213,6 +235,7 @@ private:
     std::vector<Site> sites_;
     std::vector<unsigned> targets_;
     std::optional<unsigned> watched_;
+    bool answered_ = false, shows_progress_ = false;
     unsigned exchanges_ = 0;
 };
 

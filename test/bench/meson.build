@@ -18,3 +18,9 @@ benchmark(
   env: test_env,
   timeout: 300,
 )
+
+bench_programs = {'reference': executable('bench_reference', 'reference.cpp', dependencies: threads_dep)}
+foreach name : ['redelivery', 'scale', 'steady']
+  bench_programs += {name: executable('bench_' + name, name + '.cpp', dependencies: ulnet_dep)}
+endforeach
+bench_directory = meson.current_source_dir()

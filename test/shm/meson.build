@@ -35,3 +35,23 @@ test(
   suite: 'shm',
   timeout: 300,
 )
+
+perf_tests = {'perf_traffic': programs, 'perf_tool': [programs, ulnet_perf_plot]}
+if pmix_dep.found()
+  perf_tests += {'perf_cluster': programs}
+endif
+# Valgrind cannot run a sanitizer's runtime.
+if get_option('b_sanitize') == 'none'
+  perf_tests += {'datapath_costs': bench_programs['steady']}
+endif
+foreach name, needed : perf_tests
+  test(
+    name,
+    pytest,
+    args: [pytest_args, files('test_@0@.py'.format(name))],
+    depends: needed,
+    env: test_env + {'PYTHONPATH': test_env['PYTHONPATH'] + ':' + bench_directory},
+    suite: 'shm',
+    timeout: 600,
+  )
+endforeach

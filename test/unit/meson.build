@@ -22,3 +22,11 @@ foreach name, sources : unit_tests
   )
   test(name, program, env: test_env, suite: 'unit', timeout: 120)
 endforeach
+
+perf_test = executable(
+  'perf_test',
+  'perf_test.cpp',
+  dependencies: [perf_deps, dependency('gtest_main', include_type: 'system')],
+  override_options: test_options,
+)
+test('perf', perf_test, suite: 'unit')

@@ -1,0 +1,66 @@
+"""What Valgrind counts in bench_steady."""
+
+import re
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import BenchError, output_of
+
+ALLOCATORS = re.compile(r"(__libc_)?(malloc|calloc|realloc|free|\w*memalign|aligned_alloc)\b|"
+                        r"operator (new|delete)|rte_(z|c|re|m)?alloc|rte_zmalloc|rte_free")
+LINE = 64
+
+
+@dataclass
+class Cost:
+    messages: int
+    instructions: float  # For each message, at both ends. The rest are totals.
+    system_calls: int
+    locked_instructions: int
+    allocator_calls: int
+
+
+def read_dump(text: str, log: str) -> tuple[str, Cost]:
+    def field(name: str) -> str:
+        found = re.search(rf"^{name}: (.*)", text, re.MULTILINE)
+        if not found:
+            raise BenchError(f"a callgrind dump has no {name}")
+        return found[1]
+
+    work, messages = field("desc: Trigger: Client Request").split("|")
+    totals = dict(zip(field("events").split(), map(int, field("totals").split())))
+    calls = re.findall(r"^cfn=(.*)\ncalls=(\d+)", text, re.MULTILINE)
+    # callgrind's own count of system calls would include management's.
+    meanwhile = log.split(f"counting {work}\n")[1].split("counted\n")[0]
+    return work, Cost(int(messages), totals["Ir"] / int(messages),
+                      len(re.findall(r"SYSCALL\[\d+,1\]", meanwhile)), totals.get("Ge", 0),
+                      sum(int(count) for name, count in calls if ALLOCATORS.match(name)))
+
+
+def costs(program: Path, shards: int) -> dict[str, Cost]:
+    with tempfile.TemporaryDirectory() as scratch:
+        log = output_of("valgrind", "--quiet", "--tool=callgrind", "--fair-sched=yes",
+                        "--instr-atstart=no", "--collect-atstart=no", "--collect-bus=yes",
+                        "--separate-threads=yes", "--trace-syscalls=yes", "--log-fd=1",
+                        "--compress-strings=no", f"--callgrind-out-file={scratch}/dump",
+                        program, shards)
+        return dict(read_dump(dump.read_text(), log) for dump in Path(scratch).glob("dump.*-01"))
+
+
+def lines_written(program: Path, shards: int) -> list[set[int]]:
+    """The cache lines that each shard stores to, apart from the stepping thread's stack."""
+    log = output_of("valgrind", "--quiet", "--tool=drd", "--fair-sched=yes", "--num-callers=1",
+                    "--default-suppressions=no", "--log-fd=1", program, shards, "trace")
+    lines: dict[str, set[int]] = defaultdict(set)
+    owner = "nobody"
+    for turn, address, size in re.findall(r"turn of (\w+)|store (\w+) size (\d+) .*thread 1 ", log):
+        if turn:
+            owner = turn
+        else:
+            first = int(address, 16)
+            lines[owner].update((first // LINE, (first + int(size) - 1) // LINE))
+    if not all(lines[str(shard)] for shard in range(shards)):
+        raise BenchError("Valgrind traced no stores")
+    return [lines[str(shard)] for shard in range(shards)]
