@@ -7,7 +7,7 @@
 namespace ulnet::testlnd {
 namespace {
 
-bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r'; }
+bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
 bool is_control(char c) {
     return (static_cast<unsigned char>(c) < ' ' && !is_blank(c)) || c == 0x7f;
@@ -35,6 +35,10 @@ std::string take_word(std::string_view& rest) {
 
 Words split_words(std::string_view line) {
     if (line.size() > max_line_bytes) refuse("a line holds at most {} bytes", max_line_bytes);
+    while (line.ends_with('\r')) line.remove_suffix(1);
+    if (line.find('\r') != std::string_view::npos) {
+        refuse("a carriage return is inside the line: lines end with LF or CR LF");
+    }
     if (std::any_of(line.begin(), line.end(), is_control)) {
         refuse("the line holds control characters: commands are plain text, in ASCII or UTF-8");
     }

@@ -18,6 +18,8 @@ PEERS = 1000
 INTERFACES_PER_NODE = 16
 EXPORTED_PEERS = 10_000
 IDLE_SECONDS = 5
+# Without discovery, each of a node's interfaces is a peer by itself. Small pools save memory.
+CROWD_CONFIG = "global: {discovery: 0, operations: 64, entries: 1024, peers: 256, lazy_blocks: 16}"
 
 
 def interface(number: int) -> str:
@@ -49,15 +51,18 @@ def idle_percent(shell: Shell) -> float:
 
 @contextmanager
 def crowd(numbers: range) -> Iterator[None]:
-    """Without discovery, each of a node's interfaces is a peer by itself."""
     with ExitStack() as stack:
+        config = stack.enter_context(tempfile.NamedTemporaryFile("w"))
+        config.write(CROWD_CONFIG)
+        config.flush()
         for first in range(0, len(numbers), INTERFACES_PER_NODE):
             node = stack.enter_context(subprocess.Popen(
-                [TESTLND, *map(interface, numbers[first:first + INTERFACES_PER_NODE])],
+                [TESTLND, "--config", config.name,
+                 *map(interface, numbers[first:first + INTERFACES_PER_NODE])],
                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
                 text=True, bufsize=1))
             assert node.stdin and node.stdout
-            node.stdin.write("set discovery off\nshow routes\n")
+            node.stdin.write("show routes\n")
             assert node.stdout.readline(), "a peer did not start"
         yield
 

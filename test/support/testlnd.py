@@ -46,7 +46,7 @@ class Shell:
                                         stdout=their_end, stderr=their_end)
         os.close(their_end)
         self.unread = ""
-        self.transcript = ""
+        self.recent = ""
         try:
             self.greeting = self.read_until(f"\n{PROMPT}")
         except BaseException:
@@ -73,13 +73,13 @@ class Shell:
         deadline = time.monotonic() + PATIENCE
         while text not in self.unread:
             ready, _, _ = select.select([self.terminal], [], [], max(0, deadline - time.monotonic()))
-            assert ready, f"{text!r} never came after:\n{self.transcript[-4000:]}"
+            assert ready, f"{text!r} never came after:\n{self.recent}"
             try:
                 more = os.read(self.terminal, 1 << 16).decode().replace("\r", "")
             except OSError:
-                raise AssertionError(f"the shell ended after:\n{self.transcript[-4000:]}") from None
+                raise AssertionError(f"the shell ended after:\n{self.recent}") from None
             self.unread += more
-            self.transcript += more
+            self.recent = (self.recent + more)[-4000:]
         before, _, self.unread = self.unread.partition(text)
         return before + text
 

@@ -28,7 +28,7 @@ def ni(domain):
 def node(ni, tmp_path):
     """Starts a shell on these interfaces. It must end cleanly when the test does."""
     def check_exit(shell):
-        assert shell.close() == 0, shell.transcript[-4000:]
+        assert shell.close() == 0, shell.recent
 
     with contextlib.ExitStack() as stack:
         def start(*specs, before=(), after=()):

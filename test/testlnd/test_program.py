@@ -37,6 +37,7 @@ def test_a_script_saved_on_windows_is_read(ni):
 
 def test_a_script_that_is_not_text_is_refused():
     assert "plain text" in run("show nis\n".encode("utf-16")).stderr
+    assert "carriage return" in run("# A comment must not hide the rest.\rshow nis\r").stderr
     endless = run("", "--cmdline-file", "/dev/zero")
     assert endless.returncode == 2 and "a line holds at most" in endless.stderr
 
