@@ -229,7 +229,7 @@ void load(Session& session, const Arguments& arguments) {
     }
     const std::string warning = config.warning();
     const bool limits_differ = config.settings().limits != limits;
-    session.change(std::move(config));
+    session.change(config);
     if (!warning.empty() && warning != old_warning) app::complain(warning);
     if (limits_differ) app::complain("limits are fixed when a node starts, and stay as they are");
 }

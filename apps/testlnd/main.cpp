@@ -47,7 +47,7 @@ void serve(Session& session) {
     while (app::wait_for_stop_signal(Session::patience) == 0) print(session.generator().report());
 }
 
-void run_node(const Options& options, Config config) {
+void run_node(const Options& options, const Config& config) {
     const Tick period = checked(Generator::parse_period(options.stats_period));
     Sources sources{options};
     if (sources.empty() && config.settings().interfaces.empty()) {
@@ -55,7 +55,7 @@ void run_node(const Options& options, Config config) {
     }
     app::catch_stop_signals();
     Node node = checked(Node::start(config.settings(), {.eal = options.node.eal}));
-    Session session{node, std::move(config)};
+    Session session{node, config};
     session.generator().set_period(period);
     // A script's standard output holds only what its commands print.
     announce(node, sources.scripts.empty() || sources.prompt ? stdout : stderr);
@@ -71,9 +71,9 @@ void run_node(const Options& options, Config config) {
 
 void run(const Options& options) {
     if (options.reference) return print(reference());
-    Config config = checked(app::load_config(options.node));
+    const Config config = checked(app::load_config(options.node));
     if (options.check_config) return print(config.to_yaml());
-    run_node(options, std::move(config));
+    run_node(options, config);
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 
 namespace ulnet::testlnd {
 
-Session::Session(Node& node, Config config)
-    : node_{node}, config_{std::move(config)}, generator_{node} {}
+Session::Session(Node& node, const Config& config)
+    : node_{node}, config_{config}, generator_{node} {}
 
 Config Session::config() const {
     Config now = config_;
@@ -18,9 +18,9 @@ Config Session::config() const {
 
 void Session::change(const Settings& wanted) { reconfigure(node_, wanted); }
 
-void Session::change(Config wanted) {
+void Session::change(const Config& wanted) {
     change(wanted.settings());
-    config_ = std::move(wanted);
+    config_ = wanted;
 }
 
 Tunables Session::defaults() const {

@@ -17,7 +17,7 @@ public:
     /// How long any wait goes without looking for signals and traffic reports.
     static constexpr std::chrono::milliseconds patience{50};
 
-    Session(Node& node, Config config);
+    Session(Node& node, const Config& config);
 
     Node& node() noexcept { return node_; }
     Generator& generator() noexcept { return generator_; }
@@ -27,7 +27,7 @@ public:
     /// Gives the node these settings: all of them, or on a Failure none.
     void change(const Settings& wanted);
     /// The same, and keeps the parts that ulnet ignores.
-    void change(Config wanted);
+    void change(const Config& wanted);
 
     /// What a new interface gets: the files' defaults, under every `set` that named no NID.
     Tunables defaults() const;

@@ -81,6 +81,20 @@ def measure_connections() -> Iterator[bool]:
             yield report(f"idle, {PEERS} peers connected", idle_percent(shell), "%", 2)
 
 
+def measure_cost_of_sleeping() -> Iterator[bool]:
+    """The two settings take turns, so that both see the same machine."""
+    with Shell(interface(1)) as client, Shell(interface(2)) as server:
+        client.do("set targets 2@shm", "set seconds 0.4", "set warmup 0.05")
+        for mode in ("put", "pingpong"):
+            rates: dict[str, list[int]] = {"sleep": [], "poll": []}
+            for idle in list(rates) * 7:
+                server.do(f"set idle {idle}")
+                client.do(f"set idle {idle}", f"set mode {mode}", "start", "wait")
+                rates[idle] += client.column("show traffic", "messages_per_s")
+            loss = 1 - statistics.median(rates["sleep"]) / statistics.median(rates["poll"])
+            yield report(f"{mode} rate lost to --idle sleep", loss * 100, "%", 10)
+
+
 def measure_loading() -> Iterator[bool]:
     with tempfile.NamedTemporaryFile("w") as export, Shell(interface(1)) as shell:
         export.write("peer:\n")
@@ -98,4 +112,5 @@ def measure_loading() -> Iterator[bool]:
 
 
 if __name__ == "__main__":
-    sys.exit(0 if all([*measure_connections(), *measure_loading()]) else 1)
+    met = [*measure_connections(), *measure_loading(), *measure_cost_of_sleeping()]
+    sys.exit(0 if all(met) else 1)

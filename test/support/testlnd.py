@@ -72,7 +72,8 @@ class Shell:
         """Returns what was printed up to the end of `text`."""
         deadline = time.monotonic() + PATIENCE
         while text not in self.unread:
-            ready, _, _ = select.select([self.terminal], [], [], max(0, deadline - time.monotonic()))
+            left = max(0, deadline - time.monotonic())
+            ready, _, _ = select.select([self.terminal], [], [], left)
             assert ready, f"{text!r} never came after:\n{self.recent}"
             try:
                 more = os.read(self.terminal, 1 << 16).decode().replace("\r", "")

@@ -46,7 +46,7 @@ def test_every_command_answers_each_kind_of_slip_with_its_usage(shell, usage):
     if "..." not in usage:
         slips.append(words + ["surplus"])
     required = sample_words(re.sub(r" \[.*", "", usage))
-    if not parts[len(required) - 1].replace("-", "").isalpha() or parts[len(required) - 1].isupper():
+    if not re.fullmatch(r"[a-z-]+", parts[len(required) - 1]):
         slips.append(required[:-1])
     for index, part in enumerate(parts):
         if part in ("NID", "NIDS", "NET", "N", "SIZES", "SECONDS", "VALUE") or "|" in part:

@@ -59,7 +59,8 @@ def test_net_add_is_undone_if_one_of_its_interfaces_is_taken(node, domain):
 
 def test_peers_grow_and_shrink_as_with_lnetctl(node):
     one = node("1@shm")
-    one.do("peer add --prim_nid 2@shm --nid 2@shm,[3-4]@shm", "peer add --prim_nid 2@shm --nid 5@shm",
+    one.do("peer add --prim_nid 2@shm --nid 2@shm,[3-4]@shm",
+           "peer add --prim_nid 2@shm --nid 5@shm",
            "peer add --prim-nid 9@shm --non_mr", "peer del --prim_nid 2@shm --nid 3@shm")
     assert peers(one) == {"2@shm": ["2@shm", "4@shm", "5@shm"], "9@shm": ["9@shm"]}
     assert one.column("show peers 4@shm", "primary") == ["2@shm"]

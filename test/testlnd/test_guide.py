@@ -37,10 +37,9 @@ def test_every_example_prints_what_the_guide_shows(node, domain, tmp_path):
         if started := re.fullmatch(r"build/ulnet-testlnd --ni (\S+) (.*)-i", command):
             shells[terminal] = node(started[1], after=shlex.split(started[2]))
             return shells[terminal].greeting
-        return subprocess.run(re.sub(r"(--ni \S+@shm)", rf"\1,domain={domain}", command), shell=True,
-                              cwd=tmp_path, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                              stderr=subprocess.STDOUT, text=True, timeout=PATIENCE,
-                              check=True).stdout
+        command = re.sub(r"(--ni \S+@shm)", rf"\1,domain={domain}", command)
+        return subprocess.check_output(command, shell=True, cwd=tmp_path, stdin=subprocess.DEVNULL,
+                                       stderr=subprocess.STDOUT, text=True, timeout=PATIENCE)
 
     assert len(list(examples())) > 20
     for terminal, line, shown in examples():
@@ -54,4 +53,4 @@ def test_every_example_prints_what_the_guide_shows(node, domain, tmp_path):
 
 
 def test_the_reference_is_what_the_program_prints():
-    assert GUIDE.endswith(run("", "--reference").stdout)
+    assert GUIDE.endswith(run("", "--reference").stdout), "paste in the new --reference"

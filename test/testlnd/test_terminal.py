@@ -42,7 +42,8 @@ def window(ni, tmp_path):
     window = Window(tmp_path)
     try:
         command = shlex.join([str(TESTLND), *ni("1@shm"), "-i"])
-        (tmp_path / "go").write_text(f"stty -g >before; sh -c 'echo $$ >pid; exec \"$@\"' - {command}\n"
+        (tmp_path / "go").write_text("stty -g >before\n"
+                                     f"sh -c 'echo $$ >pid; exec \"$@\"' - {command}\n"
                                      "echo status $?; stty -g >after; echo done\n")
         window.press(". ./go", "Enter")
         window.offers("")

@@ -12,10 +12,10 @@ MODES = ["put", "get", "pingpong", "ping", "selftest ping", "selftest read", "se
 
 def test_every_mode_runs_to_its_count(ni, node):
     node("2@shm")
-    script = "set targets 2@shm\nset count 50\nset depth 2\n"
+    script = "set targets 2@shm\nset count 50\nset depth 2\nset size 8K\n"
     for mode in MODES:
         bulk = "on" if not mode.endswith("ping") else "off"
-        script += f"set mode {mode}\nset size 8K\nset verify {bulk}\nstart\nwait\nshow traffic json\n"
+        script += f"set mode {mode}\nset verify {bulk}\nstart\nwait\nshow traffic json\n"
     done = run(script, *ni("1@shm"))
     assert done.returncode == 0, done.stderr
     lines = done.stdout.splitlines()
