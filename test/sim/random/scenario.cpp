@@ -177,6 +177,7 @@ void Scenario::storm() {
     require(world_.now() >= mischief_->over_at(), world_.nodes()[0], world_.nodes()[0],
             "a fault does not end");
     await_traffic();
+    if (!world_.failure().empty()) return;
     // Entries for what waits there may have gone with a restart.
     run_for(200ms);
     for (SimNode& node : world_.nodes()) traffic_->clear_lazy_portal(node);
