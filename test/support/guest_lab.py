@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 RXE = Path(__file__).resolve().parents[1] / "rxe"
-PATIENCE = 90
+PATIENCE = 180
 RAIL_NETWORKS = ("192.0.2", "198.51.100")
 RAIL_NETS = ("o2ib", "o2ib1")
 
@@ -141,7 +141,9 @@ def booted_guests(seconds: int) -> Iterator[tuple[Guest, Guest]]:
         harness = subprocess.Popen(
             [RXE / "guests", "--seconds", str(seconds), "--share", shared, *agents])
         try:
-            yield Guest(1, Path(shared), harness), Guest(2, Path(shared), harness)
+            guests = Guest(1, Path(shared), harness), Guest(2, Path(shared), harness)
+            wait_until(guests[0].start("true").ended, "the guests to boot", seconds)
+            yield guests
         finally:
             harness.terminate()
             harness.wait()
