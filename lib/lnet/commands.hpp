@@ -11,10 +11,9 @@
 #include <ulnet/message.hpp>
 #include <ulnet/settings.hpp>
 
-namespace ulnet::lnet {
+#include "lnet/ticket.hpp"
 
-class EventQueue;
-struct Operation;
+namespace ulnet::lnet {
 
 /// The NIDs of one node, the primary first.
 struct NidSet {
@@ -65,11 +64,12 @@ struct Notice {
 /// Management and the other shards, as LNet sees them.
 class Neighbours {
 public:
-    /// Each is false if there is no room now.
+    /// False if there is no room now.
     virtual bool tell(const Notice& notice) noexcept = 0;
-    virtual bool forward(unsigned shard, const Operation& operation) noexcept = 0;
-    /// Cancels what the queue has forwarded there.
-    virtual void cancel(unsigned shard, const EventQueue& queue) noexcept = 0;
+    /// Room for at most `most`, and perhaps none. `send_errands` says how much of it was filled.
+    virtual std::span<Put> room_for_errands(unsigned shard, std::size_t most) noexcept = 0;
+    virtual void send_errands(unsigned shard, std::size_t count) noexcept = 0;
+    virtual void cancel(unsigned shard, Errand errand) noexcept = 0;
 
 protected:
     ~Neighbours() = default;

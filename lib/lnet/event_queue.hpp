@@ -8,6 +8,7 @@
 
 #include "lnet/match_entry.hpp"
 #include "lnet/operation.hpp"
+#include "lnet/ticket.hpp"
 
 namespace ulnet::lnet {
 
@@ -24,7 +25,9 @@ public:
     bool has_room() const noexcept { return cursor < limit; }
     /// What has finished may also use the half that arrivals cannot, so it is never starved.
     unsigned room_for_finished() const noexcept { return first_ + capacity - cursor; }
-    bool has_finished() const noexcept { return !finished.empty() || !unlinked.empty(); }
+    bool has_finished() const noexcept {
+        return !finished.empty() || !returned.empty() || !unlinked.empty();
+    }
     bool has_events() const noexcept { return cursor != first_; }
 
     std::span<const Event> swap() noexcept {
@@ -60,6 +63,7 @@ public:
     /// It stands in for the queues of other shards, which have counted its operations already.
     bool proxy = false;
     List<lnd::Carried> finished;  ///< Operations and batches whose events are still to be made.
+    List<Ticket> returned;
     List<MatchEntry> unlinked;
 
 private:

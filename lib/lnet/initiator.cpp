@@ -33,12 +33,7 @@ void prepare(Operation& operation, LnetType type, std::uint64_t wire_handle, boo
 template <class Request>
 Errc Initiator::start(EventQueue& queue, const Request& request) noexcept {
     const std::span<const std::byte> data = bytes_of(request);
-    if (data.size() > max_payload) return Errc::too_large;
-    if (request.target == any_nid || request.portal >= portal_count ||
-        (request.portal == 0 && request.offset != 0)) {
-        return Errc::invalid_argument;
-    }
-    if (!stack_.engine.usable(data.data(), data.size())) return Errc::unregistered_memory;
+    if (const Errc fault = fault_in(request, stack_.engine); fault != Errc::ok) return fault;
     Operation* operation = stack_.operations.make();
     if (operation == nullptr) return Errc::exhausted;
 
@@ -106,16 +101,9 @@ void Initiator::send(Operation& operation, const Rails::Choice& choice) noexcept
 /// False if it must wait.
 bool Initiator::try_dispatch(Operation& operation, Peer& peer) noexcept {
     if (peer.place == Peer::Place::elsewhere) {
+        if (!operation.queue->proxy) return stack_.courier.forward(peer.owner, operation);
         // Its own shard has an old idea of where the peer is, and will think again.
-        if (operation.queue->proxy)
-            return stack_.reporter.conclude(operation, Errc::wrong_shard), true;
-        operation.timeout_ms = Timers::remaining_ms(operation, stack_.now());
-        if (!stack_.neighbours.forward(peer.owner, operation)) return false;
-        Timers::stop(operation);
-        // In case it comes back undone.
-        operation.deadline = stack_.now() + std::chrono::milliseconds{operation.timeout_ms};
-        operation.forwarded_to = peer.owner;
-        ++stack_.counters.forwarded;
+        stack_.reporter.conclude(operation, Errc::wrong_shard);
         return true;
     }
     if (peer.place != Peer::Place::here) return false;
@@ -161,22 +149,6 @@ void Initiator::fail_held(Peer& peer, Errc why) noexcept {
         leave<void>(carried);
         stack_.reporter.conclude(operation, why);
     });
-}
-
-void Initiator::take_back(Operation& operation, Errc status, std::uint32_t length,
-                          bool maybe_delivered) noexcept {
-    const unsigned shard = std::exchange(operation.forwarded_to, Operation::not_forwarded);
-    if (status != Errc::wrong_shard || operation.status != Errc::ok) {
-        operation.left = maybe_delivered;
-        operation.taken = length;
-        return stack_.reporter.conclude(operation, status);
-    }
-    Peer* peer = stack_.peers.find(operation.peer);
-    if (peer != nullptr && peer->place == Peer::Place::elsewhere && peer->owner == shard) {
-        stack_.discovery.doubt_place(*peer);
-    }
-    stack_.timers.start(operation, Timers::remaining_ms(operation, stack_.now()));
-    dispatch(operation);
 }
 
 }  // namespace ulnet::lnet

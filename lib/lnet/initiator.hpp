@@ -24,9 +24,6 @@ public:
     /// Lets go those of the peer's held operations that need wait no longer.
     void release(Peer& peer) noexcept;
     void fail_held(Peer& peer, Errc why) noexcept;
-    /// The shard that it was forwarded to has finished with it.
-    void take_back(Operation& operation, Errc status, std::uint32_t length,
-                   bool maybe_delivered) noexcept;
 
     static Rails::Demand demand_of(const Operation& operation) noexcept {
         return {operation.via,

@@ -1,4 +1,5 @@
 ulnet_sources += files(
+  'courier.cpp',
   'discovery.cpp',
   'initiator.cpp',
   'offers.cpp',

@@ -31,7 +31,6 @@ struct Operation : lnd::Transfer, Timed {
         lazy,     ///< A peer's PUT that waits for an entry. Its timer's hook holds its place.
         silent,   ///< An ACK, a ping's REPLY, or a request that is being refused.
     };
-    static constexpr std::uint8_t not_forwarded = 0xff;
 
     bool is_request() const noexcept { return role == Role::own || role == Role::probe; }
 
@@ -41,7 +40,6 @@ struct Operation : lnd::Transfer, Timed {
     bool responded = false;
     bool is_response = false;  ///< It counts in its path's `responses`.
     std::uint8_t resends = 0;
-    std::uint8_t forwarded_to = not_forwarded;
     InterfaceId via;  ///< For a peer's request, where it arrived.
     Probe probe;
     std::uint32_t tag;

@@ -161,7 +161,7 @@ template <class Request>
                                    : Peers::find_path(peer, static_cast<unsigned>(via));
 }
 
-/// Returns how many of the leading requests went straight into a frame.
+/// Returns how many of the leading requests went straight into a frame, or to another shard.
 template <class Request>
 [[gnu::always_inline]] inline std::size_t pack_run(Stack& stack, EventQueue& queue,
                                                    std::span<const Request> burst) noexcept {
@@ -170,7 +170,12 @@ template <class Request>
     if (peer == nullptr) return 0;
     Path* path = first.via == InterfaceId::any ? stack.peers.only_path(*peer) : nullptr;
     const bool chosen = path == nullptr;
-    if (chosen) path = choose_path(stack, *peer, first.via);
+    if (chosen) {
+        if (peer->place == Peer::Place::elsewhere && peer->held.empty() && !queue.proxy) {
+            return stack.courier.forward(peer->owner, queue, burst);
+        }
+        path = choose_path(stack, *peer, first.via);
+    }
     if (path == nullptr || !path->connected() || !path->connections.front().packed) return 0;
     const Form form = form_of(stack.engine, *path, first);
     if (form == Form::none) return 0;

@@ -7,6 +7,7 @@
 
 namespace ulnet::lnet {
 
+struct Operation;
 struct Stack;
 
 /// Multi-Rail: the local interfaces, the choice of a path for each message, and paths' health.

@@ -104,15 +104,8 @@ void Reporter::cancel(EventQueue& queue, std::optional<std::uint32_t> tag) noexc
     const auto cancel_one = [&](auto& item) {
         if (wanted(item) && listed<Timed>(item)) cut_short(item, Errc::cancelled, true);
     };
-    std::uint64_t shards = 0;
-    stack_.operations.for_each([&](Operation& operation) {
-        if (operation.forwarded_to == Operation::not_forwarded) return cancel_one(operation);
-        if (!wanted(operation)) return;
-        operation.status = Errc::cancelled;
-        shards |= std::uint64_t{1} << operation.forwarded_to;
-    });
-    for (; shards != 0; shards &= shards - 1)
-        stack_.neighbours.cancel(std::countr_zero(shards), queue);
+    stack_.operations.for_each(cancel_one);
+    stack_.courier.cancel(queue);
     stack_.batches.for_each(cancel_one);
     stack_.responses.for_each(cancel_one);
     if (!tag) stack_.portals.unlink_all(queue);
@@ -156,6 +149,9 @@ void Reporter::report_finished(EventQueue& queue) noexcept {
         } else {
             report(static_cast<Batch&>(carried));
         }
+    }
+    while (!queue.returned.empty() && queue.room_for_finished() > 0) {
+        stack_.courier.report(queue.returned.front());
     }
     while (!queue.unlinked.empty() && queue.room_for_finished() > 0) {
         MatchEntry& entry = queue.unlinked.front();

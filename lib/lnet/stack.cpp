@@ -18,6 +18,7 @@ Stack::Stack(Pools pools, const Surroundings& surroundings)
       operations{std::move(pools.operations)},
       responses{std::move(pools.responses)},
       batches{std::move(pools.batches)},
+      tickets{std::move(pools.tickets)},
       queues{std::move(pools.queues)},
       lazy_blocks{std::move(pools.lazy_blocks)},
       fragments{std::move(pools.fragments)},
@@ -71,8 +72,8 @@ void Stack::starve(unsigned index, bool starved) noexcept {
 }
 
 std::array<PoolBase*, Stack::pool_count> Stack::pools() noexcept {
-    return {&operations,  &responses, &batches,      &portals.pool(), &queues,
-            &lazy_blocks, &fragments, &peers.pool(), &peers.paths()};
+    return {&operations, &responses,   &batches,   &tickets,      &portals.pool(),
+            &queues,     &lazy_blocks, &fragments, &peers.pool(), &peers.paths()};
 }
 
 void Stack::destroy(Operation& operation) noexcept {

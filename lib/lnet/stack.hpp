@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "lnd/engine.hpp"
+#include "lnet/courier.hpp"
 #include "lnet/discovery.hpp"
 #include "lnet/initiator.hpp"
 #include "lnet/packer.hpp"
@@ -20,6 +21,7 @@ struct Pools {
     Pool<Operation> operations;  ///< The application's.
     Pool<Operation> responses;   ///< For peers' requests, and LNet's own pings and pushes.
     Pool<Batch> batches;
+    Pool<Ticket> tickets;
     Pool<MatchEntry> entries;
     Pool<EventQueue> queues;
     Pool<lnd::Block> lazy_blocks;
@@ -50,7 +52,7 @@ struct Stack final : lnd::Upper {
     }
     void configure(const GlobalSettings& settings) noexcept;
 
-    static constexpr unsigned pool_count = 9;
+    static constexpr unsigned pool_count = 10;
     std::array<PoolBase*, pool_count> pools() noexcept;
     /// The index after the last pool stands for the devices' send descriptors. From any thread.
     const char* pool_name(unsigned index) noexcept;
@@ -83,6 +85,7 @@ struct Stack final : lnd::Upper {
 
     Pool<Operation> operations, responses;
     Pool<Batch> batches;
+    Pool<Ticket> tickets;
     Pool<EventQueue> queues;
     Pool<lnd::Block> lazy_blocks, fragments;
     lnd::Engine engine;
@@ -92,6 +95,7 @@ struct Stack final : lnd::Upper {
     Rails rails{*this};
     Discovery discovery{*this};
     Initiator initiator{*this};
+    Courier courier{*this};
     Responder responder{*this};
     Reporter reporter{*this};
     Routes routes{global};

@@ -20,8 +20,9 @@ public:
 
     bool tell(const lnd::Notice& notice) noexcept override { return report(notice); }
     bool tell(const lnet::Notice& notice) noexcept override { return report(notice); }
-    bool forward(unsigned shard, const lnet::Operation& operation) noexcept override;
-    void cancel(unsigned shard, const lnet::EventQueue& queue) noexcept override;
+    std::span<Put> room_for_errands(unsigned shard, std::size_t most) noexcept override;
+    void send_errands(unsigned shard, std::size_t count) noexcept override;
+    void cancel(unsigned shard, lnet::Errand errand) noexcept override;
 
     /// Takes what that shard has sent.
     void receive(unsigned shard) noexcept;
@@ -38,12 +39,18 @@ private:
     class Writer {
     public:
         void connect(Ring<T>& ring) noexcept { ring_ = &ring; }
-        T& next() noexcept {
+        /// Never empty, because the rings cannot overflow.
+        std::span<T> room() noexcept {
             if (used_ == room_.size()) {
                 publish();
-                room_ = ring_->reserve(64);
+                room_ = ring_->reserve(256);
             }
-            return room_[used_++];
+            return room_.subspan(used_);
+        }
+        void advance(std::size_t count) noexcept { used_ += count; }
+        void push(const T& element) noexcept {
+            room().front() = element;
+            advance(1);
         }
         void publish() noexcept {
             if (!room_.empty()) ring_->publish(used_);
@@ -57,16 +64,16 @@ private:
         std::size_t used_ = 0;
     };
     struct Neighbour {
-        Writer<Forwarded> forwarded;
-        Writer<Returned> returned;
+        Writer<Put> forwarded;
+        Writer<lnet::Returned> returned;
         unsigned lent = 0;  ///< Our operations that it has.
     };
 
     bool report(const Report& report) noexcept;
     bool flush_all() noexcept;
-    template <class Request>
-    std::size_t start_run(unsigned origin, std::span<const Forwarded> waiting) noexcept;
-    void give_back(unsigned origin, const Returned& result) noexcept;
+    std::size_t run_errands(std::span<const Put> waiting) noexcept;
+    void give_back(lnet::Errand errand, std::uint32_t length, Errc status,
+                   bool maybe_delivered) noexcept;
 
     const unsigned shard_;
     Wiring& wiring_;

@@ -17,6 +17,7 @@ auto with_each_pool(unsigned shards, const Limits& limits, Use&& use, Make&& mak
         make.template operator()<lnet::Operation>("operations", operations),
         make.template operator()<lnet::Operation>("responses", responses),
         make.template operator()<lnet::Batch>("batches", operations / 8 + 2),
+        make.template operator()<lnet::Ticket>("tickets", shards > 1 ? limits.operations : 1),
         make.template operator()<lnet::MatchEntry>("entries", limits.entries),
         make.template operator()<lnet::EventQueue>("queues", limits.queues + (shards > 1 ? 1 : 0)),
         make.template operator()<lnd::Block>("lazy_blocks", limits.lazy_blocks),

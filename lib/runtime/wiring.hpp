@@ -26,25 +26,6 @@ using Order = std::variant<lnd::Command, lnet::Placement, lnet::LocalInterface, 
                            GlobalSettings, Starvation, ShardTask*>;
 using Report = std::variant<lnd::Notice, lnet::Notice>;
 
-/// An operation for the shard that owns its target.
-struct Forwarded {
-    enum class Kind : std::uint8_t { put, acked_put, get, exact_get, cancel };
-    Nid target;
-    std::uint64_t match_bits, header_data;
-    std::byte* data;
-    std::uint32_t length, offset, timeout_ms;
-    std::uint32_t operation, queue;  ///< Their indices in the sender's pools.
-    Kind kind;
-    std::uint8_t portal;
-    InterfaceId via;
-};
-
-struct Returned {
-    std::uint32_t operation, length;
-    Errc status;
-    bool maybe_delivered;
-};
-
 class Wiring {
 public:
     struct ToShard {
@@ -57,8 +38,8 @@ public:
     /// cancellation needs an operation of its own, and can linger for one window after that ends.
     struct Pair {
         explicit Pair(unsigned window) : forwarded{3 * window}, returned{window} {}
-        Ring<Forwarded> forwarded;
-        Ring<Returned> returned;
+        Ring<Put> forwarded;
+        Ring<lnet::Returned> returned;
     };
 
     static unsigned window_for(unsigned shards) noexcept {
