@@ -12,6 +12,8 @@ namespace {
 
 /// An overruled attempt is not cut off at once: the peer may just have accepted it.
 constexpr Tick overruled_grace = std::chrono::seconds{2};
+/// Twice what `conns_per_peer` allows, for crossed connects, and some that are still closing.
+constexpr std::size_t max_attempts_per_peer = 320;
 
 void send_reject(driver::Channel& channel, const wire::Reject& reject) {
     std::array<std::byte, wire::reject_size> bytes;
@@ -134,7 +136,10 @@ void Connector::on_request(driver::Device& device, driver::DeviceEvent event, bo
     if (record == nullptr)
         return send_reject(*event.incoming, refusal(wire::RejectReason::no_resources));
 
-    if (const auto fault = rules_.take(Fault::Kind::reject_connects, remote)) {
+    if (record->attempts.size() >= max_attempts_per_peer) {
+        log_.warning(now_, "refused %s, which has too many connections", NidText{remote}.c_str());
+        reject = refusal(wire::RejectReason::no_resources);
+    } else if (const auto fault = rules_.take(Fault::Kind::reject_connects, remote)) {
         reject = refusal(reason_for(fault->reject_as));
     } else {
         reject = admit(*record, *request);

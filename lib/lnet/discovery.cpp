@@ -121,6 +121,7 @@ void Discovery::place(const Placement& placement) noexcept {
     node.configured = placement.configured;
     node.multi_rail = placement.multi_rail || (node.multi_rail && !placement.configured);
     for (Peer* peer : members) {
+        if (!ours && std::exchange(peer->named, false)) stack_.portals.unlink_for(*peer);
         peer->place = ours ? Place::here : Place::elsewhere;
         peer->owner = placement.shard;
         if (peer->step == Step::grouping && peer->nid == placement.answers) peer->step = Step::none;

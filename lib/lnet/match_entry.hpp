@@ -44,6 +44,7 @@ struct MatchEntry : Hook<> {
     std::uint32_t local_offset = 0;
     std::uint32_t max_size;
     std::int32_t threshold;
+    Errc why_unlinked = Errc::ok;
     std::uint32_t busy = 0;  ///< Requests whose events are still to come.
 
     bool serves(Access operation) const noexcept {

@@ -62,6 +62,7 @@ struct Peer : boost::intrusive::unordered_set_base_hook<
     std::uint8_t owner = 0;
     Step step = Step::none;
     bool wants_ping = false, wants_push = false;
+    bool named = false;  ///< By a match entry, now or earlier.
     std::uint8_t lost_pings = 0;
     Errc failure = Errc::ok;  ///< Of discovery, for the messages that are held.
     Traits traits;

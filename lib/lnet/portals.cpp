@@ -78,6 +78,14 @@ void Portals::unlink_all(const EventQueue& queue) noexcept {
     });
 }
 
+void Portals::unlink_for(const Peer& peer) noexcept {
+    entries_.for_each([&](MatchEntry& entry) {
+        if (entry.peer != peer.nid || entry.unlinking) return;
+        entry.why_unlinked = Errc::wrong_shard;
+        unlink(entry);
+    });
+}
+
 void Portals::destroy(MatchEntry& entry) noexcept {
     --entry.queue->outstanding;
     entries_.destroy(entry);

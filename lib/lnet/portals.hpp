@@ -29,6 +29,8 @@ public:
     MatchEntry* attach(EventQueue& queue, const Match& match) noexcept;
     void unlink(std::uint64_t handle) noexcept;
     void unlink_all(const EventQueue& queue) noexcept;
+    /// Ends the entries that name a peer which has gone to another shard.
+    void unlink_for(const Peer& peer) noexcept;
     /// For an entry whose last event has been made.
     void destroy(MatchEntry& entry) noexcept;
 

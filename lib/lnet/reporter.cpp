@@ -157,7 +157,7 @@ void Reporter::report_finished(EventQueue& queue) noexcept {
         MatchEntry& entry = queue.unlinked.front();
         *queue.cursor++ = {.user = entry.user,
                            .type = EventType::unlinked,
-                           .status = Errc::ok,
+                           .status = entry.why_unlinked,
                            .last = true,
                            .match_bits = entry.match_bits,
                            .portal = entry.portal,

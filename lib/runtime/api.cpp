@@ -135,7 +135,10 @@ Outcome<Entry> Queue::attach(const Match& match) noexcept {
     if (const Errc error = check(match, stack); error != Errc::ok) return tl::unexpected{error};
     lnet::MatchEntry* entry = stack.portals.attach(*events_, match);
     if (entry == nullptr) return tl::unexpected{Errc::exhausted};
-    if (match.peer != any_nid) shard_->locate(match.peer);
+    if (match.peer != any_nid) {
+        shard_->locate(match.peer);
+        if (lnet::Peer* peer = stack.peers.find(match.peer)) peer->named = true;
+    }
     stack.responder.offer_waiting(*entry);
     return Entry{stack.portals, entry->handle};
 }

@@ -221,6 +221,16 @@ Result<> Interfaces::set_tunables(Nid nid, const Tunables& tunables) {
 
 Result<unsigned> Interfaces::register_memory(std::span<std::byte> bytes) {
     if (bytes.empty()) return fail(Errc::invalid_argument, "the memory to register is empty");
+    // A transfer could pick either registration, and would break when that one was released.
+    for (unsigned other = 0; other < regions_.limit(); ++other) {
+        const std::span<std::byte> taken = regions_.bytes(other);
+        const std::less<> before;
+        if (!taken.empty() && before(taken.data(), bytes.data() + bytes.size()) &&
+            before(bytes.data(), taken.data() + taken.size())) {
+            return fail(Errc::already_exists,
+                        "that memory overlaps a Region or a Buffer, and so is registered already");
+        }
+    }
     const std::optional<unsigned> region = regions_.vacancy();
     if (!region) {
         return fail(Errc::exhausted, "a node can have at most " +

@@ -63,7 +63,8 @@ struct Match {
     std::uint8_t portal = 0;
     std::uint64_t match_bits = 0;
     std::uint64_t ignore_bits = 0;
-    Nid peer = any_nid;  ///< Any of the peer's NIDs.
+    /// Any of the peer's NIDs. If it moves to another shard, the entry ends with `wrong_shard`.
+    Nid peer = any_nid;
     std::uint32_t pid = any_pid;
     std::span<std::byte> buffer;  ///< Less than 4 GiB.
     Access access = Access::put;

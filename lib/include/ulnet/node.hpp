@@ -29,6 +29,7 @@ struct Launch {
     /// For an application that has started EAL: idle worker lcores to take, one for each shard.
     std::vector<unsigned> lcores;
     /// No thread runs the shards: the application polls each `Node::shard` from its own loop.
+    /// A thread that polls several must not close a queue whose operations another has.
     bool polled_by_caller = false;
 };
 
@@ -66,6 +67,7 @@ public:
 
     /// Zeroed, and aligned to a cache line; to a page if it is at least that long.
     Result<Buffer> allocate(std::size_t bytes);
+    /// The bytes must not overlap those of another Region or a Buffer.
     Result<Region> register_memory(std::span<std::byte> bytes);
 
     // Configuration.

@@ -282,6 +282,26 @@ TEST_F(Sim, ABurstIsTakenUpToTheLimitOnOperations) {
     }
 }
 
+TEST_F(Sim, MemoryCannotBeRegisteredTwice) {
+    SimNode& a = add_node();
+    Bytes memory(300);
+    const std::span all{memory};
+    const unsigned middle = a.management().register_memory(all.subspan(100, 100)).value();
+    EXPECT_EQ(a.management().register_memory(all.first(101)).error().code, Errc::already_exists);
+    EXPECT_EQ(a.management().register_memory(all.last(101)).error().code, Errc::already_exists);
+    a.management().deregister_memory(a.management().register_memory(all.first(100)).value());
+    a.management().deregister_memory(middle);
+    a.management().deregister_memory(a.management().register_memory(all).value());
+}
+
+TEST_F(Sim, OnePeerCannotOpenConnectionsWithoutEnd) {
+    SimNode& a = add_node();
+    RawPeer& greedy = add_peer();
+    for (unsigned i = 0; i < 330; ++i) greedy.connect(a.nid());
+    EXPECT_EQ(greedy.established().size(), 320U);
+    EXPECT_TRUE(add_peer().connect(a.nid()).established());
+}
+
 TEST_F(Sim, ANodeCanSendToItself) {
     SimNode& a = add_node();
     a.serve({.portal = 1, .buffer = a.allocate(10000)});

@@ -75,6 +75,16 @@ TEST_F(Shards, AnEntryForAnotherShardsPeerIsRefused) {
     EXPECT_EQ(a.shard(2).locate(b.nid()), 1U);
 }
 
+TEST_F(Shards, AnEntryEndsWhenThePeerThatItNamesMovesToAnotherShard) {
+    const Nid other_rail = *parse_nid("10.1.0.2@o2ib");
+    const Entry entry = std::move(*a.queue(0).attach({.portal = 1, .peer = other_rail, .user = 7}));
+    run_for(1ms);
+    ASSERT_TRUE(a.management().add_peers(std::vector<PeerSettings>{{{b.nid(), other_rail}}}));
+    const Event event = outcome(a, 7, 1s);
+    EXPECT_EQ(std::tuple(event.type, event.status),
+              std::tuple(EventType::unlinked, Errc::wrong_shard));
+}
+
 TEST_F(Shards, PeersThatDialAreSpreadOverAllShards) {
     std::multiset<unsigned> shards;
     a.serve({.portal = 1});
