@@ -26,17 +26,8 @@ public:
 
     ~Residents() {
         for (unsigned index = 0; index < visited_; ++index) {
-            T& service = services_[index];
-            if (index < running_) node_.call(index, [&](Shard&) { service.cancel(); });
-            for (bool gone = false; !gone;) {
-                node_.call(index, [&](Shard& shard) {
-                    gone = index >= running_ || service.idle();
-                    if (!gone) return;
-                    if (index < running_) shard.remove(service);
-                    service.close();
-                });
-                if (!gone) std::this_thread::sleep_for(look_again);
-            }
+            if (index < running_) node_.call(index, [&](Shard&) { services_[index].cancel(); });
+            while (!try_close(index)) std::this_thread::sleep_for(look_again);
         }
     }
 
@@ -68,6 +59,19 @@ public:
     auto end() const noexcept { return services_.end(); }
 
 private:
+    bool try_close(unsigned index) {
+        T& service = services_[index];
+        const bool running = index < running_;
+        bool closed = false;
+        node_.call(index, [&](Shard& shard) {
+            if (running && !service.idle()) return;
+            if (running) shard.remove(service);
+            service.close();
+            closed = true;
+        });
+        return closed;
+    }
+
     Node& node_;
     std::deque<T> services_;
     unsigned visited_ = 0, running_ = 0;
