@@ -5,8 +5,8 @@
 namespace ulnet::traffic {
 namespace {
 
-/// More than this in a pass would keep the shard from its completions.
-constexpr unsigned most_in_a_pass = 128;
+/// As many of the smallest messages as one frame holds. One more would cost a second credit.
+constexpr unsigned most_in_a_pass = 127;
 
 void point_at(Put& put, const Slots& slots, std::uint64_t message) noexcept {
     put.offset = slots.layout().offset_of(message);

@@ -26,6 +26,15 @@ double per_second(std::uint64_t amount, Tick elapsed) {
     return static_cast<double>(amount) / std::chrono::duration<double>{elapsed}.count();
 }
 
+/// Four frames' worth, which eight credits never run out on: a message that has to wait for a
+/// credit costs several times as much. Large ones need only keep the copying busy.
+std::size_t depth_for(std::size_t size) {
+    constexpr std::size_t frames = 4, frame_bytes = 4088, header_bytes = 24, lent_from = 128;
+    const std::size_t in_frame = size < lent_from ? std::max<std::size_t>(size, 8) : 8;
+    return std::clamp<std::size_t>(2 * max_payload / std::max<std::size_t>(size, 1), 16,
+                                   frames * (frame_bytes / (header_bytes + in_frame)));
+}
+
 template <class... Args>
 auto refuse_workload(fmt::format_string<Args...> format, Args&&... args) {
     return fail(Errc::invalid_argument, fmt::format(format, std::forward<Args>(args)...));
@@ -106,10 +115,8 @@ Result<> validate(const Workload& workload) {
 unsigned effective_depth(const Workload& workload) {
     if (workload.depth != 0) return workload.depth;
     if (const unsigned fixed = find_mode(workload.mode)->default_depth) return fixed;
-    constexpr std::size_t bytes_under_way = 2 * max_payload;
-    const std::size_t largest = *std::max_element(workload.sizes.begin(), workload.sizes.end());
     const std::size_t for_size =
-        std::clamp<std::size_t>(bytes_under_way / std::max<std::size_t>(largest, 1), 16, 1024);
+        depth_for(*std::max_element(workload.sizes.begin(), workload.sizes.end()));
     // All targets together leave half of a shard's operations for other work.
     const std::size_t fair_share = Limits{}.operations / 2 / workload.targets.size();
     return std::clamp<std::size_t>(fair_share, 1, for_size);

@@ -78,7 +78,7 @@ Result<> ShmDevice::listen() {
 }
 
 Traits ShmDevice::traits() const {
-    return {.lends = true, .lend_from = 192, .max_redial_pause = 20ms};
+    return {.lends = true, .lend_from = 128, .max_redial_pause = 20ms};
 }
 
 void ShmDevice::describe(InterfaceStatus& status) const {

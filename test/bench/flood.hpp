@@ -94,7 +94,7 @@ public:
     bool finished() const { return left_ == 0 && under_way_ == 0; }
     std::uint64_t arrived() const { return arrived_; }
 
-    static constexpr std::size_t burst = 128;
+    static constexpr std::size_t burst = 127;  ///< One frame of 8-byte messages.
 
 private:
     void offer(std::span<const Op> operations) {

@@ -32,7 +32,7 @@ struct Setup {
     unsigned milliseconds = 100, cpu = 0, other_cpu = 1;
 };
 
-constexpr std::size_t depth = 1024, burst = Flood<Put>::burst;
+constexpr std::size_t burst = Flood<Put>::burst, depth = 4 * burst;  // As ulnet-perf's.
 /// A process has room for about this many. More peers than that are their further interfaces.
 constexpr unsigned most_nodes = 64;
 /// Enough full frames to touch every page of a connection's rings.
