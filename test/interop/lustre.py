@@ -78,6 +78,9 @@ class Kernel:
             rates[group] |= {f"{unit}_in": float(received), f"{unit}_out": float(sent)}
         return rates
 
-    def end_batch(self) -> str:
-        """Stops the batch and ends the session. Returns what `lst show_error` said."""
-        return self.run("lst stop b >&2\nlst show_error client server\nlst end_session >&2")
+    def end_batch(self, session_only: bool = False) -> str:
+        """Stops the batch and ends the session. Returns what `lst show_error` said, which
+        includes the RPC errors of earlier sessions unless `session_only`."""
+        scope = "--session" if session_only else ""
+        return self.run(f"lst stop b >&2\nlst show_error {scope} client server\n"
+                        "lst end_session >&2")

@@ -16,17 +16,17 @@ def listed_nids(lnetctl_output):
     return re.findall(r"- +nid: (\S+)", lnetctl_output)
 
 
-def assert_no_error_nodes(kernel):
-    assert re.findall(r"Total (\d+) error nodes", kernel.end_batch()) == ["0", "0"]
+def assert_no_error_nodes(kernel, session_only=False):
+    assert re.findall(r"Total (\d+) error nodes", kernel.end_batch(session_only)) == ["0", "0"]
 
 
-def lst_passes(kernel, client, server, concurrency=2, loop=3):
+def lst_passes(kernel, client, server, concurrency=2, loop=3, session_only=False):
     """Runs every test from `lst`, and checks that the kernel really moved the data."""
     before = kernel.counters()
     kernel.prepare_batch(client, server, LST_TESTS, concurrency, loop)
     kernel.run("lst run b")
     wait_until(lambda: "is stopped" in kernel.run("lst query b"), "the batch to finish")
-    assert_no_error_nodes(kernel)
+    assert_no_error_nodes(kernel, session_only)
     after = kernel.counters()
     for counter in ("send_length", "recv_length"):
         assert after[counter] - before[counter] > concurrency * loop * sum(SIZES)
@@ -189,7 +189,7 @@ def test_the_kernel_carries_on_when_ulnet_is_killed_under_load_and_restarts(kern
     result = ulnet.perf(f"selftest read {a.nid()} --size 69632 --count 20 --verify --force")
     assert (result["messages"], result["errors"]) == (20, 0)
     ulnet.serve()
-    lst_passes(kernel, a.nid(), b.nid())
+    lst_passes(kernel, a.nid(), b.nid(), session_only=True)
 
 
 def test_ulnet_carries_on_when_the_kernel_restarts(kernel, a, b):
