@@ -197,6 +197,23 @@ template <class Request>
     return taken;
 }
 
+/// Whether a request that found no frame will find one in a moment. Its caller then does better
+/// to keep it: a message that waits in the backlog costs ten times as much, and once one does, all
+/// that follow must. A link that has stalled queues them, so that their deadlines run.
+template <class Request>
+[[gnu::noinline]] bool worth_retrying(Stack& stack, const Request& request) noexcept {
+    constexpr Tick stall = std::chrono::microseconds{200};
+    Peer* peer = stack.peers.find(request.target);
+    Path* path = peer != nullptr ? choose_path(stack, *peer, request.via) : nullptr;
+    if (path == nullptr || !path->connected() || !path->connections.front().packed ||
+        form_of(stack.engine, *path, request) == Form::none) {
+        return false;
+    }
+    const bool busy = !path->backlog.empty() ||
+                      std::ranges::none_of(path->connections, &lnd::Connection::can_request);
+    return busy && path->room_wait.observe(true, path->sent, stack.now()) < stall;
+}
+
 template <class Request>
 [[gnu::always_inline]] inline Accepted start_all(Stack& stack, EventQueue& queue,
                                                  std::span<const Request> burst) noexcept {
@@ -210,6 +227,9 @@ template <class Request>
             pack_run(stack, queue, std::span{&burst[count], allowed - count});
         if (packed != 0) [[likely]] {
             count += packed;
+        } else if (burst.size() > 1 && !queue.proxy && worth_retrying(stack, burst[count])) {
+            refusal = Errc::exhausted;
+            break;
         } else if (const Errc error = stack.initiator.start(queue, burst[count]);
                    error == Errc::ok) {
             ++count;

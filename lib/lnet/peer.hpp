@@ -26,7 +26,7 @@ struct Path : lnd::Link, Hook<OfPeer>, Hook<Recovering> {
     bool probing = false;
     std::uint8_t unanswered_probes = 0;
     Tick next_probe{};
-    lnd::Standstill answer_wait;
+    lnd::Standstill answer_wait, room_wait;
     std::uint64_t last_used = 0;
 };
 

@@ -69,6 +69,9 @@ public:
 
     /// Takes a prefix of `burst`. Messages leave at the next `poll`, or sooner if a frame fills.
     /// The target may belong to any shard. Separate operations can end in any order.
+    ///
+    /// A burst of several stops with `exhausted` where it outruns a peer that is still keeping up.
+    /// A lone operation is queued instead, up to `Limits::operations`.
     Accepted put(std::span<const Put> burst) noexcept;
     Accepted get(std::span<const Get> burst) noexcept;
     /// Returns `ok` if the operation was accepted.

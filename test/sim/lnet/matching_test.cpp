@@ -282,6 +282,20 @@ TEST_F(Sim, ABurstIsTakenUpToTheLimitOnOperations) {
     }
 }
 
+TEST_F(Sim, ABurstThatOutrunsItsLinkIsHandedBackUnlessTheLinkHasStalled) {
+    SimNode &a = add_node(), &b = add_node();
+    ASSERT_EQ(put(a, {.target = b.nid(), .portal = 1}).status, Errc::ok);
+    b.stall_shard(0, 1s);
+    const std::vector<Put> burst(20, {.target = b.nid(), .portal = 1, .payload = a.allocate(3000)});
+    const Accepted accepted = a.queue().put(burst);
+    EXPECT_LE(accepted.count, 8U);
+    EXPECT_EQ(accepted.refusal, Errc::exhausted);
+    run_for(1ms);
+    a.shard().poll();
+    EXPECT_EQ(a.queue().put(burst).count, burst.size());
+    EXPECT_TRUE(run_until([&] { return a.events.size() == accepted.count + burst.size(); }));
+}
+
 TEST_F(Sim, MemoryCannotBeRegisteredTwice) {
     SimNode& a = add_node();
     Bytes memory(300);
