@@ -1,7 +1,7 @@
 // One node of a soak. It serves every other, sends them mixed PUTs and GETs, and checks all that
 // ulnet promises about them. It runs until SIGTERM or the time limit, and then prints its counts.
 //
-// A broken promise ends it at once, with status 3.
+// After SIGUSR1 it only serves. A broken promise ends it at once, with status 3.
 
 #include <unistd.h>
 
@@ -29,6 +29,8 @@ constexpr int poison = 0xee;
 /// How long after its deadline an operation may still lack its event.
 constexpr Tick grace = 20s;
 
+std::atomic<bool> hushing{false};
+
 [[noreturn]] void broken(const char* promise, Nid peer, Errc status = Errc::ok) {
     std::fprintf(stderr, "BROKEN: %s (%s, %s)\n", promise, NidText{peer}.c_str(), name(status));
     std::_Exit(3);
@@ -41,10 +43,13 @@ T must(Result<T> result) {
     std::_Exit(1);
 }
 
-void announce_once(std::set<Nid>& known, const char* what, Nid peer) {
-    if (!known.insert(peer).second) return;
-    std::printf("%s %s\n", what, NidText{peer}.c_str());
+void say(const std::string& line) {
+    std::puts(line.c_str());
     std::fflush(stdout);
+}
+
+void announce_once(std::set<Nid>& known, const char* what, Nid peer) {
+    if (known.insert(peer).second) say(what + (' ' + to_string(peer)));
 }
 
 /// All about a message follows from its id. Its bytes are a slice of a table that all nodes have.
@@ -88,6 +93,7 @@ struct Ledger {
     Buffer table;
     std::vector<std::atomic<std::uint64_t>> delivered = decltype(delivered)(1 << 18);
     std::atomic<std::uint64_t> received{0}, bytes{0}, completed{0}, failed{0}, in_doubt{0};
+    std::atomic<unsigned> hushed_shards{0};
 };
 
 /// Room for one message at a time, in ulnet's memory or in registered memory of our own.
@@ -105,7 +111,7 @@ struct Room {
 
 struct Target {
     Nid nid;
-    bool steady;  ///< Nothing sent to it may fail.
+    bool steady;  ///< Once it has been reached, nothing sent to it may fail.
     unsigned to_send = 0;
 
     std::chrono::milliseconds timeout() const { return steady ? 60s : 2s; }
@@ -139,7 +145,6 @@ public:
         }
     }
 
-    /// Nothing that arrives before `run` is lost.
     void open(Shard& shard) {
         queue_ = shard.open().value();
         if (shard.set_lazy(put_portal, true) != Errc::ok) std::abort();
@@ -156,9 +161,14 @@ public:
             const Tick before = shard.now();
             for (const Event& event : queue_.wait(keep_pace())) handle(event);
             awake_ += std::min<Tick>(shard.now() - before, 200ms);
+            const bool may_send = !shard.stopping() && !hushing;
             for (Slot& slot : slots_) {
                 if (slot.busy && awake_ > slot.overdue) broken("no final event", slot.target.nid);
-                if (!slot.busy && slot.target.to_send > 0 && !shard.stopping()) start(slot);
+                if (!slot.busy && slot.target.to_send > 0 && may_send) start(slot);
+            }
+            if (!may_send && !hushed_ && std::none_of(slots_.begin(), slots_.end(), is_busy)) {
+                hushed_ = true;
+                if (++ledger_.hushed_shards == node_.shard_count()) say("hushed");
             }
         }
         queue_.close();
@@ -259,7 +269,9 @@ private:
             ledger_.bytes += message.is_get ? event.length : 0;
             announce_once(reached_, "reached", peer);
         } else {
-            if (slot.target.steady) broken("traffic to a healthy peer failed", peer, event.status);
+            if (slot.target.steady && reached_.contains(peer)) {
+                broken("traffic to a healthy peer failed", peer, event.status);
+            }
             ++ledger_.failed;
             ledger_.in_doubt += event.maybe_delivered ? 1 : 0;
             slot.target.to_send = 0;
@@ -279,6 +291,7 @@ private:
     Queue queue_;
     std::set<Nid> heard_, reached_;
     std::uint64_t next_id_ = std::uint64_t{std::random_device{}()} << 32 | std::random_device{}();
+    bool hushed_ = false;
     Tick next_burst_{};
     Tick awake_{};  ///< Time that passes while this process is stopped does not count.
 };
@@ -294,9 +307,8 @@ int main(int argc, char** argv) {
         return 2;
     }
     const auto number = [argv](int at) { return static_cast<unsigned>(std::stoul(argv[at])); };
-    Node node = must(Node::start({.interfaces = {must(parse_interface(argv[1]))},
-                                  .limits = {.operations = 512, .entries = 64, .lazy_blocks = 128}},
-                                 {.shards = number(2)}));
+    const Limits limits{.operations = 512, .entries = 64, .lazy_blocks = 128};
+    Node node = must(Node::start(Settings{.limits = limits}, {.shards = number(2)}));
     Ledger ledger{node};
     std::deque<Worker> workers;
     for (unsigned shard = 0; shard < node.shard_count(); ++shard) {
@@ -312,14 +324,16 @@ int main(int argc, char** argv) {
         workers[at % workers.size()].add_target({target, steady});
     }
     node.run([&](Shard& shard) { workers[shard.index()].open(shard); });
+    // Only now, or a request that came before the entries would be dropped.
+    must(node.add_interface(must(parse_interface(argv[1]))));
 
     running_node = &node;
     for (const int stop : {SIGTERM, SIGALRM}) {
         std::signal(stop, [](int) { running_node->request_stop(); });
     }
+    std::signal(SIGUSR1, [](int) { hushing = true; });
     alarm(number(5));
-    std::puts("ready");
-    std::fflush(stdout);
+    say("ready");
     node.run([&](Shard& shard) { workers[shard.index()].run(shard); });
     for (const int stop : {SIGTERM, SIGALRM}) std::signal(stop, SIG_IGN);
 

@@ -95,6 +95,11 @@ class Peer:
         self.process.wait()
         self.check(-signal.SIGKILL)
 
+    def hush(self) -> None:
+        """It sends no more, and goes on serving."""
+        self.process.send_signal(signal.SIGUSR1)
+        self.await_line("hushed")
+
     def finish(self) -> dict[str, int]:
         """Lets its operations end, and returns its counts."""
         self.await_line("ready")
