@@ -20,6 +20,10 @@ boost_dep = declare_dependency(
 )
 
 libdpdk = dependency('libdpdk', version: '>=22.11', include_type: 'system')
+if get_option('b_sanitize') == 'thread'
+  # ThreadSanitizer understands the rings' ordering only in their C11 form.
+  add_project_arguments('-DRTE_USE_C11_MEM_MODEL', language: 'cpp')
+endif
 
 # The programs link DPDK statically, because a shared EAL loads every installed driver as it starts.
 dpdk_libdir = libdpdk.get_variable('libdir')
@@ -41,8 +45,6 @@ foreach name : ['numa', 'libbsd']
 endforeach
 
 dpdk_dep = declare_dependency(
-  # ThreadSanitizer understands the rings' ordering only in their C11 form.
-  compile_args: get_option('b_sanitize') == 'thread' ? ['-DRTE_USE_C11_MEM_MODEL'] : [],
   dependencies: [
     libdpdk.partial_dependency(compile_args: true, includes: true),
     dpdk_libraries,
