@@ -101,16 +101,13 @@ ulnet_perf_plot = import('fs').copyfile(
   install: true,
   install_dir: get_option('bindir'),
 )
-programs = [ulnet_perf]
-if testlnd_sources.length() > 0
-  ulnet_testlnd = executable(
-    'ulnet-testlnd',
-    testlnd_sources,
-    dependencies: testlnd_deps,
-    install: true,
-  )
-  programs += ulnet_testlnd
-endif
+ulnet_testlnd = executable(
+  'ulnet-testlnd',
+  testlnd_sources,
+  dependencies: testlnd_deps,
+  install: true,
+)
+programs = [ulnet_perf, ulnet_testlnd]
 
 help2man = find_program('help2man')
 foreach program : programs
