@@ -12,7 +12,7 @@ std::atomic<int> noted_signal{0};
 Doorbell signal_bell;
 
 void note_signal(int number) {
-    noted_signal = number;
+    noted_signal = number == SIGHUP ? SIGTERM : number;
     signal_bell.ring();
 }
 
@@ -23,6 +23,8 @@ void catch_stop_signals() {
     action.sa_handler = note_signal;
     sigaction(SIGINT, &action, nullptr);
     sigaction(SIGTERM, &action, nullptr);
+    // nohup asks for it to be ignored.
+    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
     std::signal(SIGPIPE, SIG_IGN);
 }
 

@@ -5,7 +5,7 @@
 namespace ulnet::app {
 
 /// From here on SIGINT and SIGTERM are noted instead of ending the process, and interrupt a
-/// blocking read. SIGPIPE is ignored.
+/// blocking read. SIGHUP counts as SIGTERM, unless it was ignored. SIGPIPE is ignored.
 void catch_stop_signals();
 
 /// The last signal noted, or 0.

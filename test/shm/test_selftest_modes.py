@@ -22,7 +22,8 @@ class Net:
 
     def start(self, address, arguments, output=subprocess.PIPE):
         self.processes.append(subprocess.Popen(
-            [PERF, "--ni", f"{address}@shm,{self.tunables}", *arguments.split()],
+            ["env", "--default-signal=HUP",  # The tests may run under nohup.
+             PERF, "--ni", f"{address}@shm,{self.tunables}", *arguments.split()],
             stdout=subprocess.PIPE, stderr=output, text=True))
         return self.processes[-1]
 
@@ -87,11 +88,12 @@ def test_what_a_stock_node_cannot_take_is_bad_usage(net, arguments, cause):
     assert cause in net.run(arguments, status=2)[1]
 
 
-def test_a_node_in_a_session_is_refused_until_its_console_is_interrupted(net):
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGHUP])
+def test_a_node_in_a_session_is_refused_until_its_console_is_interrupted(net, how):
     net.serve(1)
     console = net.hold("1@shm")
     assert '"ulnet" of 99@shm' in net.run("selftest ping 1@shm --count 1", status=1)[1]
-    console.send_signal(signal.SIGINT)
+    console.send_signal(how)
     console.communicate(timeout=PATIENCE)
     assert net.run("selftest ping 1@shm --count 1")[0]["messages"] == 1
 
