@@ -27,9 +27,11 @@ Result<std::uint64_t> parse_scaled(std::string_view what, std::string_view text,
     const auto multiplier = multiplier_of(text.substr(parsed.ptr - text.data()), base);
     if (parsed.ec != std::errc{} || !multiplier || number > most / *multiplier ||
         number * *multiplier < least) {
-        return fail(Errc::invalid_argument,
-                    fmt::format("{} must be a whole number from {} to {}, not '{}'", what, least,
-                                most, text));
+        return fail(
+            Errc::invalid_argument,
+            fmt::format(
+                "{} must be a whole number from {} to {}, not '{}'{}", what, least, most, text,
+                parsed.ec == std::errc{} && !multiplier ? "; it may end in K, M or G" : ""));
     }
     return number * *multiplier;
 }

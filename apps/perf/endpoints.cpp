@@ -68,6 +68,14 @@ Result<Endpoints> Endpoints::start(const Settings& first, const Options& options
     return endpoints;
 }
 
+std::vector<Nid> Endpoints::nids() const {
+    std::vector<Nid> all;
+    for (const Node& node : nodes_) {
+        for (const Nid nid : node.nids()) all.push_back(nid);
+    }
+    return all;
+}
+
 Site Endpoints::describe() const {
     utsname system{};
     uname(&system);

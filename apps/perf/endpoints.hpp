@@ -19,6 +19,7 @@ public:
     static Result<Endpoints> start(const Settings& first, const Options& options);
 
     Node& operator[](unsigned index) { return nodes_[index]; }
+    std::vector<Nid> nids() const;
     Site describe() const;
     /// The sum over all endpoints.
     Counters counters() const;

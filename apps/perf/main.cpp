@@ -16,7 +16,10 @@ int main(int argc, char** argv) {
     if (options.task == perf::Task::check_config) return perf::print_result(config->to_yaml());
     const Settings& settings = config->settings();
     if (settings.interfaces.empty()) {
-        app::complain("name an interface, such as --ni 1@shm or --ni ib0@o2ib, or give --config");
+        app::complain(
+            options.node.configs.empty()
+                ? "name an interface, such as --ni 1@shm or --ni ib0@o2ib, or give --config"
+                : "the configuration has no o2ib or shm interface: add one, such as --ni ib0@o2ib");
         return app::exit_usage;
     }
 

@@ -73,16 +73,25 @@ Result<> set_connections(Node& node, std::span<const Nid> targets, unsigned conn
     return {};
 }
 
+/// A client serves nothing but pings, so other traffic to one of its endpoints would time out.
+Result<> check_targets(const std::vector<Nid>& own, const Point& point) {
+    if (point.workload.mode == "ping") return {};
+    for (unsigned index = 0; index < point.endpoints; ++index) {
+        for (const Nid first : point.workload.targets) {
+            const Nid target = step(first, index);
+            if (std::find(own.begin(), own.end(), target) == own.end()) continue;
+            return fail(
+                Errc::invalid_argument,
+                fmt::format("{} is this node's own NID: give the server's, and another to --ni{}",
+                            to_string(target), index == 0 ? "" : "; --shards counts on from both"));
+        }
+    }
+    return {};
+}
+
 Result<std::unique_ptr<traffic::Run>> start_run(Node& node, const Point& point, unsigned index) {
     traffic::Workload workload = point.workload;
-    const std::vector<Nid> own = node.nids();
-    for (Nid& target : workload.targets) {
-        target = step(target, index);
-        if (std::find(own.begin(), own.end(), target) == own.end()) continue;
-        return fail(Errc::invalid_argument,
-                    fmt::format("{} is this node's own NID: give the server's, and another to --ni",
-                                to_string(target)));
-    }
+    for (Nid& target : workload.targets) target = step(target, index);
     if (point.connections != 0) {
         auto set = set_connections(node, workload.targets, point.connections);
         if (!set) return fail(set.error());
@@ -126,6 +135,7 @@ Result<> supervise(const Runs& runs, const Supervision& supervision) {
 
 Result<Measurement> measure(Endpoints& endpoints, const Point& point,
                             const Supervision& supervision) {
+    if (auto valid = check_targets(endpoints.nids(), point); !valid) return fail(valid.error());
     const Counters before = endpoints.counters();
     const auto runs = start_together(endpoints, point);
     if (!runs) return fail(runs.error());

@@ -18,6 +18,8 @@ QUICK = ("--count", 200, "--warmup", 0)
     ("put", "needs a target"),
     ("put 1@nosuchnet", "nosuchnet"),
     ("put 2@shm", "own NID"),
+    ("put 1@shm --shards 2", "--shards counts on"),
+    ("put 1@shm --size 4KB", "may end in K"),
     ("put [1-9000]@shm", "8192 targets"),
     ("put 1@shm --size 1048577", "from 0 to 1048576"),
     ("put 1@shm --size 8,", "--size must be"),
@@ -46,6 +48,16 @@ def test_bad_usage_is_refused_with_its_cause(side, words, complaint):
 def test_an_interface_must_be_named():
     done = run([PERF, "serve"])
     assert done.returncode == 2 and "--ni" in done.stderr
+
+
+def test_a_configuration_without_an_interface_is_named_as_the_cause():
+    done = run([PERF, "--config", "/dev/null", "serve"])
+    assert done.returncode == 2 and "has no o2ib or shm interface" in done.stderr
+
+
+def test_a_range_to_ping_may_hold_the_node_itself(side):
+    with side(1).serve():
+        assert side(2).measure("ping", "[1-2]@shm", *QUICK)["messages"] == 400
 
 
 def test_help_and_version_need_no_interface():
