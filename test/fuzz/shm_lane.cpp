@@ -45,9 +45,9 @@ struct Lasting {
                       FileDescriptor{eventfd(0, EFD_NONBLOCK)}, make_file(peer_heap_size).mapping}};
 };
 
-class Run {
+class LaneRun {
 public:
-    Run(Lasting& lasting, std::span<const std::byte> bytes)
+    LaneRun(Lasting& lasting, std::span<const std::byte> bytes)
         : input_{bytes},
           lasting_{lasting},
           queue_{*lasting.queue},
@@ -199,10 +199,10 @@ private:
         window.open = true;
     }
 
-    static constexpr void (Run::*steps[])() = {
-        &Run::poll,  &Run::peer_sends,    &Run::release, &Run::peer_reclaims,
-        &Run::send,  &Run::peer_releases, &Run::poll,    &Run::grant_or_revoke,
-        &Run::write, &Run::peer_writes,   &Run::borrow,  &Run::peer_scribbles};
+    static constexpr void (LaneRun::*steps[])() = {
+        &LaneRun::poll,  &LaneRun::peer_sends,    &LaneRun::release, &LaneRun::peer_reclaims,
+        &LaneRun::send,  &LaneRun::peer_releases, &LaneRun::poll,    &LaneRun::grant_or_revoke,
+        &LaneRun::write, &LaneRun::peer_writes,   &LaneRun::borrow,  &LaneRun::peer_scribbles};
 
     Input input_;
     Lasting& lasting_;
@@ -218,13 +218,13 @@ private:
     bool failed_ = false, drained_ = false;
 };
 
-void run(std::span<const std::byte> input) {
+void run_lane(std::span<const std::byte> input) {
     static Lasting lasting;
-    Run{lasting, input}.play();
+    LaneRun{lasting, input}.play();
 }
 
 }  // namespace
 
-const Target shm_target{"shm", run, random_scripts, 5'000};
+const Target shm_target{"shm", run_lane, random_scripts, 5'000};
 
 }  // namespace ulnet::fuzz
