@@ -3,7 +3,7 @@
 namespace ulnet::sim {
 namespace {
 
-using Event = driver::DeviceEvent::Kind;
+using EventKind = driver::DeviceEvent::Kind;
 
 class SimChannel final : public driver::Channel {
 public:
@@ -85,7 +85,7 @@ SimDevice::SimDevice(Port& port, unsigned shards, Sleeper& sleeper, int fd, bool
         queues_.push_back(std::make_unique<SimQueue>(*this, shard));
     }
     port.device = this;
-    if (!port.link_up()) raise({.kind = Event::link_down});
+    if (!port.link_up()) raise({.kind = EventKind::link_down});
 }
 
 SimDevice::~SimDevice() {
@@ -148,7 +148,7 @@ bool SimDevice::next_event(driver::DeviceEvent& event) {
         Endpoint* about = events_.front().about;
         events_.pop_front();
         if (about == nullptr) return true;
-        if (event.kind == Event::request) {
+        if (event.kind == EventKind::request) {
             event.incoming = std::make_unique<SimChannel>(*about);
             return true;
         }
@@ -167,7 +167,7 @@ void SimDevice::wake_queues() {
 void SimDevice::remove() {
     removed_ = true;
     for (Endpoint& endpoint : endpoints) endpoint.fail(Errc::device_failure);
-    raise({.kind = Event::removed});
+    raise({.kind = EventKind::removed});
 }
 
 void SimDevice::die(bool quietly) {

@@ -7,7 +7,7 @@
 namespace ulnet::sim {
 namespace {
 
-using Event = driver::DeviceEvent::Kind;
+using EventKind = driver::DeviceEvent::Kind;
 
 constexpr Tick signal_retry_pause = 200ms;
 constexpr unsigned signal_tries = 15;
@@ -42,7 +42,7 @@ bool Endpoint::on_management() const {
     return require(fabric.thread < 0, "a shard used a channel") && !dead_;
 }
 
-void Endpoint::inject(Event kind, Errc error, std::span<const std::byte> private_data) {
+void Endpoint::inject(EventKind kind, Errc error, std::span<const std::byte> private_data) {
     if (device_ == nullptr) return;
     driver::DeviceEvent event{.kind = kind, .error = error};
     std::ranges::copy(private_data, event.private_data.begin());
@@ -50,8 +50,8 @@ void Endpoint::inject(Event kind, Errc error, std::span<const std::byte> private
     device_->raise(std::move(event), this);
 }
 
-void Endpoint::event_taken(Event kind) {
-    if (kind == Event::established) may_send_ = true;
+void Endpoint::event_taken(EventKind kind) {
+    if (kind == EventKind::established) may_send_ = true;
 }
 
 void Endpoint::signal(std::function<void()> arrive, Tick delay, unsigned tries) {
@@ -67,7 +67,7 @@ void Endpoint::resolve() {
         if (stopped_) return;
         const Errc error = local.link_up() ? way_.resolve_error : Errc::unreachable;
         step_ = error == Errc::ok ? Step::ready : Step::refused;
-        inject(error == Errc::ok ? Event::resolved : Event::failed, error);
+        inject(error == Errc::ok ? EventKind::resolved : EventKind::failed, error);
     });
 }
 
@@ -102,7 +102,7 @@ void Endpoint::connect(std::span<const std::byte> private_data) {
 }
 
 void Endpoint::request_arrives() {
-    const auto refuse = [this](Event kind, Errc error, Bytes data = {}) {
+    const auto refuse = [this](EventKind kind, Errc error, Bytes data = {}) {
         fabric.clock.after(travel_time(), [=, this, data = std::move(data)] {
             if (stopped_) return;
             step_ = Step::refused;
@@ -110,18 +110,18 @@ void Endpoint::request_arrives() {
         });
     };
     if (remote.device == nullptr || !remote.device->listens()) {
-        return refuse(Event::failed, Errc::no_listener);
+        return refuse(EventKind::failed, Errc::no_listener);
     }
     if (way_.stale_refusals > 0) {
         --way_.stale_refusals;
-        return refuse(Event::stale, Errc::ok);
+        return refuse(EventKind::stale, Errc::ok);
     }
     if (auto refusal = remote.screen ? remote.screen(handshake_data_) : std::nullopt) {
-        return refuse(Event::rejected, Errc::ok, std::move(*refusal));
+        return refuse(EventKind::rejected, Errc::ok, std::move(*refusal));
     }
     peer_ = &fabric.make_endpoint(*remote.device, local.address, false);
     peer_->peer_ = this;
-    peer_->inject(Event::request, Errc::ok, handshake_data_);
+    peer_->inject(EventKind::request, Errc::ok, handshake_data_);
     if (stopped_ && !dead_) say_farewell();
 }
 
@@ -136,7 +136,7 @@ void Endpoint::accept(std::span<const std::byte> private_data) {
     signal([this] {
         if (peer_->stopped_ || peer_->step_ != Step::handshaking) return;
         peer_->step_ = Step::established;
-        peer_->inject(Event::established, Errc::ok, handshake_data_);
+        peer_->inject(EventKind::established, Errc::ok, handshake_data_);
         peer_->signal([this] { data_arrived(); }, peer_->way_.last_handshake_delay);
     });
 }
@@ -152,14 +152,14 @@ void Endpoint::reject(std::span<const std::byte> private_data) {
     signal([this] {
         if (peer_->stopped_) return;
         peer_->step_ = Step::refused;
-        peer_->inject(Event::rejected, Errc::ok, handshake_data_);
+        peer_->inject(EventKind::rejected, Errc::ok, handshake_data_);
     });
 }
 
 void Endpoint::data_arrived() {
     if (dialled || stopped_ || step_ != Step::handshaking) return;
     step_ = Step::established;
-    inject(Event::established);
+    inject(EventKind::established);
 }
 
 void Endpoint::say_farewell() {
@@ -168,7 +168,7 @@ void Endpoint::say_farewell() {
     signal([this, why] {
         if (peer_->stopped_) return;
         if (peer_->step_ == Step::handshaking) peer_->step_ = Step::refused;
-        peer_->inject(Event::failed, why);
+        peer_->inject(EventKind::failed, why);
     });
 }
 
