@@ -16,15 +16,15 @@ int device_numa_node(const Settings& settings) {
 
 class Engine::Task final : public ShardTask {
 public:
-    explicit Task(Errand work) : errand{std::move(work)} {}
+    explicit Task(Chore work) : chore{std::move(work)} {}
 
     bool run(ShardCore& shard) noexcept override {
-        if (!errand.step(shard)) return false;
+        if (!chore.step(shard)) return false;
         done.open();
         return true;
     }
 
-    Errand errand;
+    Chore chore;
     Latch done;
 };
 
@@ -125,12 +125,12 @@ Result<> Engine::may_block() const {
                 "before Node::run");
 }
 
-std::vector<bool> Engine::perform(std::vector<Errand> errands, Deadline deadline) {
+std::vector<bool> Engine::perform(std::vector<Chore> chores, Deadline deadline) {
     std::vector<std::shared_ptr<Task>> tasks;
-    tasks.reserve(errands.size());
-    for (Errand& errand : errands) tasks.push_back(std::make_shared<Task>(std::move(errand)));
+    tasks.reserve(chores.size());
+    for (Chore& chore : chores) tasks.push_back(std::make_shared<Task>(std::move(chore)));
     manage([&](Management& management) {
-        for (const auto& task : tasks) management.post(task->errand.shard, *task);
+        for (const auto& task : tasks) management.post(task->chore.shard, *task);
     });
 
     std::vector<bool> finished;
@@ -145,7 +145,7 @@ std::vector<bool> Engine::perform(std::vector<Errand> errands, Deadline deadline
 }
 
 void Engine::settle() {
-    std::vector<Errand> barriers;
+    std::vector<Chore> barriers;
     for (unsigned index = 0; index < shard_count(); ++index) {
         if (runner_->will_step(index)) barriers.push_back({index, [](ShardCore&) { return true; }});
     }

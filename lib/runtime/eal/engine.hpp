@@ -15,7 +15,7 @@
 namespace ulnet::runtime {
 
 /// Work for one shard. It runs in each pass until it returns true.
-struct Errand {
+struct Chore {
     unsigned shard;
     std::function<bool(ShardCore&)> step;
 };
@@ -46,9 +46,9 @@ public:
         }
     }
 
-    /// Runs the errands side by side, and tells which had finished by the deadline. The others
+    /// Runs the chores side by side, and tells which had finished by the deadline. The others
     /// still run later, so with a deadline they must own all that they use.
-    std::vector<bool> perform(std::vector<Errand> errands, Deadline deadline = no_deadline);
+    std::vector<bool> perform(std::vector<Chore> chores, Deadline deadline = no_deadline);
     /// Waits until the shards have applied all changes so far, but not for one that the
     /// application polls elsewhere.
     void settle();

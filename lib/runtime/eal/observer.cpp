@@ -74,13 +74,13 @@ Observer::Picture Observer::take_picture() {
     });
 
     std::vector<std::shared_ptr<Survey>> surveys;
-    std::vector<Errand> errands;
+    std::vector<Chore> chores;
     for (unsigned index = 0; index < engine_.shard_count(); ++index) {
         const auto survey = surveys.emplace_back(std::make_shared<Survey>(rows));
-        errands.push_back({index, [survey](ShardCore& shard) { return survey->run(shard); }});
+        chores.push_back({index, [survey](ShardCore& shard) { return survey->run(shard); }});
     }
     const std::vector<bool> answered =
-        engine_.perform(std::move(errands), std::chrono::steady_clock::now() + Engine::patience);
+        engine_.perform(std::move(chores), std::chrono::steady_clock::now() + Engine::patience);
     for (unsigned index = 0; index < surveys.size(); ++index) {
         if (answered[index]) {
             surveys[index]->append_to(picture.status);
