@@ -135,16 +135,18 @@ bool Rails::reroute(Operation& operation, const Path& from, bool last_chance) no
 /// If `final`, what has nowhere else to go fails.
 void Rails::evacuate(Path& path, Errc error, bool final) noexcept {
     path.peer->last_obtained = stack_.now();
-    for_each_removable(path.backlog, [&](lnd::Transfer& transfer) {
-        auto& operation = static_cast<Operation&>(transfer);
-        if (reroute(operation, path, final) || !final) return;
+    // Counted, because one that is dispatched again may come back to the end of this backlog.
+    auto next = path.backlog.begin();
+    for (std::uint32_t left = path.backlog_size; left > 0; --left) {
+        auto& operation = static_cast<Operation&>(*next++);
+        if (reroute(operation, path, final) || !final) continue;
         stack_.engine.withdraw(operation);
         if (error == Errc::wrong_shard && operation.role == Operation::Role::own) {
             stack_.initiator.dispatch(operation);
         } else {
             stack_.reporter.conclude(operation, error);
         }
-    });
+    }
 }
 
 void Rails::connected(Path& path) noexcept {
