@@ -26,25 +26,26 @@ bool belongs(const wire::Message& message, const Connection& connection) noexcep
 bool Engine::poll(unsigned tries) noexcept {
     std::array<driver::Completion, 32> completions;
     bool busy = false;
+    if (devices_ > 1) tries = 1;
     for (unsigned device = 0; device < devices_; ++device) {
-        if (queues_[device] == nullptr) continue;
-        std::size_t count = queues_[device]->poll(completions);
-        while (count == 0 && devices_ == 1 && tries > 1) {
-            --tries;
-            count = queues_[device]->poll(completions);
-        }
-        if (count == 0) continue;
-        busy = true;
-        dirty_devices_ |= 1U << device;
-        for (const driver::Completion& each : std::span{completions}.first(count)) {
-            if (each.kind != driver::Completion::Kind::received) {
-                complete(each);
-                continue;
+        driver::Queue* queue = queues_[device];
+        for (unsigned left = queue != nullptr ? tries : 0; left > 0;) {
+            --left;
+            const std::size_t count = queue->poll(completions);
+            if (count == 0) continue;
+            busy = true;
+            dirty_devices_ |= 1U << device;
+            for (const driver::Completion& each : std::span{completions}.first(count)) {
+                if (each.kind != driver::Completion::Kind::received) {
+                    complete(each);
+                    continue;
+                }
+                Connection& connection = *static_cast<Connection*>(each.owner);
+                Frame frame{each.data, each.length, each.buffer};
+                arrive(connection, frame);
+                schedule_if_needed(connection);
+                left = 0;
             }
-            Connection& connection = *static_cast<Connection*>(each.owner);
-            Frame frame{each.data, each.length, each.buffer};
-            arrive(connection, frame);
-            schedule_if_needed(connection);
         }
     }
     return busy;

@@ -8,9 +8,9 @@ namespace {
 /// Orders are spread over passes, so that a thousand new peers do not hold up traffic.
 constexpr unsigned orders_per_pass = 64;
 /// Just after traffic an answer is likely, and reading the clock takes as long as several looks
-/// for it. So for this long, an idle pass looks so many times.
+/// for it. So after a lone message, and in idle passes for this long, a pass looks so many times.
 constexpr Tick expectant_spell = std::chrono::microseconds{2};
-constexpr unsigned expectant_polls = 12;
+constexpr unsigned expectant_polls = 32;
 
 template <class... Cases>
 struct Overloaded : Cases... {
@@ -39,7 +39,9 @@ bool ShardCore::poll_now() noexcept {
     // Open frames leave before even the clock is read.
     const bool flushed = !stack_.engine.has_timed_work() && flush_all();
     if (flushed) last_busy_ = stack_.now();
-    const bool expecting = !was_busy_ && quiet_for() < expectant_spell;
+    const std::uint64_t sent = stack_.counters.send_count.get();
+    const bool sent_one = sent - std::exchange(sent_at_last_poll_, sent) == 1;
+    const bool expecting = sent_one || (!was_busy_ && quiet_for() < expectant_spell);
     return step(host_.read_clock(), expecting ? expectant_polls : 1) || flushed;
 }
 
