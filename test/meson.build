@@ -1,7 +1,8 @@
 gtest_dep = dependency('gtest', include_type: 'system')
 
-# Test code compiles much faster unoptimised. The library under test is still the tuned one.
-test_options = ['optimization=0']
+# Test code compiles much faster unoptimised, and with its headers read once for several files.
+# The library under test is still the tuned one.
+test_options = ['optimization=0', 'unity=on', 'unity_size=16']
 
 subdir('conformance')
 if not get_option('tests')

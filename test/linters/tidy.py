@@ -38,9 +38,15 @@ def preprocessor_flags(command: str) -> list[str]:
     return flags
 
 
+def sources_of(compiled: Path) -> list[Path]:
+    if not re.search(r"-unity\d+\.cpp$", compiled.name):
+        return [compiled.resolve()]
+    return [Path(name).resolve() for name in re.findall(r"<(.*)>", compiled.read_text())]
+
+
 def make_units(files: list[Path]) -> list[Unit]:
-    built = {(BUILD / entry["file"]).resolve(): entry
-             for entry in json.loads((BUILD / "compile_commands.json").read_text())}
+    built = {source: entry for entry in json.loads((BUILD / "compile_commands.json").read_text())
+             for source in sources_of(BUILD / entry["file"])}
     every_flag = [flag for entry in built.values() for flag in preprocessor_flags(entry["command"])
                   if not flag.startswith("-D") or flag.startswith("-DULNET_VERSION")]
     with_sources = {file.parent for file in files if file.suffix == ".cpp"}
