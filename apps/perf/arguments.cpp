@@ -132,6 +132,7 @@ Result<> multiply(std::vector<Point>& points, const Numbers& values, Apply apply
 
 Result<> lay_out_sweep(const Arguments& arguments, traffic::Workload workload, Options& options) {
     using app::parse_count, app::parse_size;
+    const bool has_size = traffic::find_mode(workload.mode)->has_size;
     Reader read;
     workload.count = read.number({"--count", parse_count, 1, traffic::max_count}, arguments.count);
     workload.offset =
@@ -154,6 +155,7 @@ Result<> lay_out_sweep(const Arguments& arguments, traffic::Workload workload, O
     if (!read.status) return read.status;
 
     workload.sizes.assign(mix.begin(), mix.end());
+    if (!has_size) workload.sizes = {0};
     if (workload.targets.size() > traffic::max_targets) return traffic::validate(workload);
     options.endpoints = *std::max_element(endpoints.begin(), endpoints.end());
     std::vector<Point>& points = options.points = {{.workload = std::move(workload)}};
@@ -164,7 +166,7 @@ Result<> lay_out_sweep(const Arguments& arguments, traffic::Workload workload, O
     axis(connections, [](Point& point, unsigned value) { point.connections = value; });
     axis(depths, [](Point& point, unsigned value) { point.workload.depth = value; });
     axis(rates, [](Point& point, double value) { point.workload.rate = value; });
-    if (arguments.size) {
+    if (arguments.size && has_size) {
         axis(sizes, [](Point& point, std::uint32_t value) { point.workload.sizes = {value}; });
     }
     for (const Point& point : points) {

@@ -18,6 +18,7 @@ public:
           duration_{workload.duration},
           warmup_{workload.warmup},
           timeout_{workload.timeout},
+          rate_{workload.rate},
           patience_{timeout_ + (workload.rate != 0 ? Tick{1s} : Tick{0})},
           layout_{workload},
           request_{make_request(workload, token)} {}
@@ -101,6 +102,7 @@ private:
         measuring_ = measure;
         halted_ = false;
         base_ = totals();
+        sent_before_ = flows_.completed();
         began_at_ = shard().read_clock();
         if (!flows_.responder) return launch();
         unsent_ = command({Command::Verb::start, count_});
@@ -204,7 +206,8 @@ private:
     void publish(Totals current, Tick now) noexcept {
         meter.messages.set(current.messages - base_.messages);
         meter.bytes.set(current.bytes - base_.bytes);
-        meter.elapsed_ns.set(std::max(now - began_at_, Tick{0}).count());
+        const Tick least = paced_time(flows_.completed() - sent_before_, rate_);
+        meter.elapsed_ns.set(std::max(now - began_at_, least).count());
     }
 
     Put command(Command what) const noexcept {
@@ -225,11 +228,12 @@ private:
     Tick next_review_{0}, began_at_{0}, ends_at_ = Tick::max();
     Tick progressed_at_{0}, renewed_at_{0};
     std::optional<Put> unsent_;
-    std::uint64_t last_progress_ = 0;
+    std::uint64_t last_progress_ = 0, sent_before_ = 0;
     Totals base_;
 
     const std::uint64_t count_;
     const Tick duration_, warmup_, timeout_;
+    const double rate_;
     const Tick patience_;  ///< The timeout, and the longest pause that pacing makes.
     const Layout layout_;
     const Request request_;

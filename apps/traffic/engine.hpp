@@ -15,6 +15,12 @@
 
 namespace ulnet::traffic {
 
+/// How long `count` messages take at an offered rate, or no time without one. A run's time is at
+/// least this: its last message leaves at the start of an interval that belongs to the run.
+inline Tick paced_time(std::uint64_t count, double rate) noexcept {
+    return Tick{rate != 0 ? static_cast<Tick::rep>(static_cast<double>(count) * 1e9 / rate) : 0};
+}
+
 /// The live form of a Reading. One shard writes it, and any thread may `read`.
 class Meter {
 public:

@@ -140,7 +140,7 @@ public:
           verify_{workload.verify},
           ack_{operation_ == Operation::put && (workload.ack || workload.rate != 0)},
           depth_{workload.depth},
-          interval_ns_{workload.rate != 0 ? 1e9 / workload.rate : 0},
+          rate_{workload.rate},
           slots_{std::move(slots)},
           pongs_{std::move(pongs)},
           flights_(std::max(depth_, slots_.layout().slots())) {}
@@ -187,10 +187,7 @@ private:
         bool sending = false, awaits_pong = false;
     };
 
-    Tick due() const noexcept {
-        return launched_at_ +
-               Tick{static_cast<Tick::rep>(static_cast<double>(issued_ - first_) * interval_ns_)};
-    }
+    Tick due() const noexcept { return launched_at_ + paced_time(issued_ - first_, rate_); }
 
     bool may_issue() noexcept {
         if (issued_ == limit_ || issued_ - completed_ >= depth_) return false;
@@ -198,7 +195,7 @@ private:
         if (flight.sending || flight.awaits_pong) return false;
         // The responder must have done with the slot. A pong says so by itself.
         if (verify_ && !pongs_ && issued_ >= checked_ + flights_.size()) return false;
-        if (interval_ns_ == 0 || shard().now() >= due()) return true;
+        if (rate_ == 0 || shard().now() >= due()) return true;
         // A sleep that ended late would count as latency.
         shard().wake_at(due() - std::chrono::milliseconds{1});
         return false;
@@ -207,7 +204,7 @@ private:
     bool issue() noexcept {
         const std::size_t index = issued_ % flights_.size();
         if (verify_) prepare();
-        const Tick since = interval_ns_ != 0 ? due() : shard().read_clock();
+        const Tick since = rate_ != 0 ? due() : shard().read_clock();
         if (!(operation_ == Operation::get ? send(addressed<Get>(), index)
                                            : send(addressed<Put>(), index))) {
             return false;
@@ -257,7 +254,7 @@ private:
     Operation operation_;
     bool verify_, ack_;
     unsigned depth_;
-    double interval_ns_;
+    double rate_;
     Slots slots_;
     std::optional<Slots> pongs_;
     std::vector<Flight> flights_;

@@ -81,7 +81,8 @@ void RoundTripEngine::succeeded(std::size_t bytes, Tick latency) noexcept {
     meter.messages.add(1);
     meter.bytes.add(bytes);
     meter.latency.record(latency);
-    meter.elapsed_ns.set((lane_->shard->now() - phase_began_).count());
+    const Tick least = paced_time(meter.messages.get(), rate_);
+    meter.elapsed_ns.set(std::max(lane_->shard->now() - phase_began_, least).count());
 }
 
 void RoundTripEngine::failed(Errc code, const char* cause) noexcept {
@@ -97,8 +98,7 @@ void RoundTripEngine::refused(Errc code, const char* cause) noexcept {
 }
 
 Tick RoundTripEngine::due(std::uint64_t number) const noexcept {
-    const std::chrono::duration<double> after{static_cast<double>(number) / rate_};
-    return phase_began_ + std::chrono::duration_cast<Tick>(after);
+    return phase_began_ + paced_time(number, rate_);
 }
 
 bool RoundTripEngine::phase_is_over(Tick now) const noexcept {

@@ -15,8 +15,8 @@ constexpr Mode all_modes[] = {
     {"put", "PUT to a ulnet-perf server", start_client, check_client},
     {"get", "GET from a ulnet-perf server", start_client, check_client},
     {"pingpong", "PUT to a ulnet-perf server, which PUTs back", start_client, check_client, 1},
-    {"ping", "LNet's ping, which every node answers", start_ping, check_round_trips, 1},
-    {"selftest ping", "lnet_selftest's ping RPCs", start_selftest, check_selftest, 8},
+    {"ping", "LNet's ping, which every node answers", start_ping, check_round_trips, 1, false},
+    {"selftest ping", "lnet_selftest's ping RPCs", start_selftest, check_selftest, 8, false},
     {"selftest read", "lnet_selftest's bulk reads", start_selftest, check_selftest, 8},
     {"selftest write", "lnet_selftest's bulk writes", start_selftest, check_selftest, 8},
 };

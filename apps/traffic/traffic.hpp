@@ -87,6 +87,7 @@ struct Mode {
     /// Refuses, as `invalid_argument`, what this mode cannot do. May be null.
     Result<> (*check)(const Workload& workload) = nullptr;
     unsigned default_depth = 0;  ///< 0: enough to keep the pipe full at the workload's sizes.
+    bool has_size = true;
 };
 
 std::span<const Mode> modes();

@@ -60,6 +60,11 @@ def test_a_range_to_ping_may_hold_the_node_itself(side):
         assert side(2).measure("ping", "[1-2]@shm", *QUICK)["messages"] == 400
 
 
+def test_a_ping_reports_no_size_whatever_it_is_given(side):
+    with side(1).serve():
+        assert side(2).measure("ping", "1@shm", "--size", "4K,1M", *QUICK)["size"] == 0
+
+
 def test_help_and_version_need_no_interface():
     assert "all-to-all" in run([PERF, "--help"], check=True).stdout
     assert run([PERF, "--version"], check=True).stdout.startswith("ulnet-perf 0.")
@@ -132,6 +137,13 @@ def test_an_offered_rate_is_kept_and_a_stall_counts_against_every_message_due_in
         result = client.finish(0)[0]
     assert result["messages"] == 3000 and result["elapsed_s"] > 2.99
     assert result["latency_ns"]["p90"] > 0.1e9
+
+
+@pytest.mark.parametrize("mode", ["put", "ping"])
+def test_a_short_paced_run_reports_no_more_than_the_offered_rate(side, mode):
+    with side(1).serve():
+        result = side(2).measure(mode, "1@shm", "--rate", 50, "--count", 5, "--warmup", 0)
+    assert result["messages"] == 5 and result["messages_per_s"] <= 50
 
 
 def test_results_that_cannot_be_written_fail_the_run(side):
