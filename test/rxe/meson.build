@@ -88,3 +88,14 @@ test(
   suite: 'rxe',
   timeout: 620,
 )
+
+perf_command = [pytest.full_path()] + pytest_args + [meson.current_source_dir() / 'test_perf.py']
+test(
+  'perf',
+  rxe_guests,
+  args: ['-t900', '\'@0@\''.format('\' \''.join(perf_command))],
+  depends: programs,
+  env: test_env,
+  suite: 'rxe',
+  timeout: 920,
+)
