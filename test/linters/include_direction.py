@@ -12,7 +12,7 @@ from pathlib import Path
 
 # The public headers are of two kinds: the node's own objects, and the values that all may use.
 API, VALUES = "the node's API", "the public value headers"
-API_HEADERS = {"node.hpp", "queue.hpp", "shard.hpp", "ulnet.hpp"}
+API_HEADERS = {"node.hpp", "queue.hpp", "selftest.hpp", "shard.hpp", "ulnet.hpp"}
 
 FOUNDATION = {VALUES, "lib/base"}
 BELOW_LND = FOUNDATION | {"lib/driver", "lib/wire"}

@@ -27,7 +27,7 @@ def test_a_system_call_a_lock_and_an_allocation_would_be_counted(by_shards):
 def test_a_shard_makes_no_system_call_lock_or_allocation(by_shards, shards):
     for work, cost in traffic(by_shards[shards]).items():
         assert cost.instructions > 0
-        assert (cost.system_calls, cost.locked_instructions, cost.allocator_calls) == (0, 0, 0), work
+        assert cost.system_calls == cost.locked_instructions == cost.allocator_calls == 0, work
 
 
 def test_instructions_for_a_message_do_not_grow_with_the_shards(by_shards):
