@@ -19,7 +19,7 @@ std::string cpu_model() {
     return {};
 }
 
-Endpoint describe_endpoint(const Node& node) {
+Endpoint survey_endpoint(const Node& node) {
     Status status = node.status();
     const InterfaceStatus& primary = status.interfaces.at(0);
     return {.nid = primary.nid,
@@ -80,7 +80,7 @@ Site Endpoints::describe() const {
     utsname system{};
     uname(&system);
     Site site{.host = system.nodename, .kernel = system.release, .cpu = cpu_model()};
-    for (const Node& node : nodes_) site.endpoints.push_back(describe_endpoint(node));
+    for (const Node& node : nodes_) site.endpoints.push_back(survey_endpoint(node));
     return site;
 }
 

@@ -79,7 +79,8 @@ private:
 
     void transfer(Measurement& measurement) {
         (*this)(measurement.links, measurement.point.workload.depth, measurement.point.connections);
-        for_each_counter([this](const char*, auto& count) { word(count); }, measurement.counters);
+        for_each_counter([this](const char*, auto& count) { this->word(count); },
+                         measurement.counters);
     }
 };
 

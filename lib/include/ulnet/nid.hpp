@@ -29,6 +29,7 @@ struct Net {
     }
     constexpr NetType type() const noexcept { return static_cast<NetType>(value >> 16); }
     constexpr std::uint16_t number() const noexcept { return static_cast<std::uint16_t>(value); }
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads a defaulted <=>.
     friend constexpr auto operator<=>(const Net&, const Net&) = default;
 };
 
@@ -42,6 +43,7 @@ struct Nid {
     constexpr Net net() const noexcept { return {static_cast<std::uint32_t>(value >> 32)}; }
     /// For IPv4, in host order.
     constexpr std::uint32_t address() const noexcept { return static_cast<std::uint32_t>(value); }
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads a defaulted <=>.
     friend constexpr auto operator<=>(const Nid&, const Nid&) = default;
 };
 
