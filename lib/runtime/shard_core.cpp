@@ -8,7 +8,7 @@ namespace {
 /// Orders are spread over passes, so that a thousand new peers do not hold up traffic.
 constexpr unsigned orders_per_pass = 64;
 /// Just after traffic an answer is likely, and reading the clock takes as long as several looks
-/// for it. So after a lone message, and in idle passes for this long, a pass looks so many times.
+/// for it. So in a conversation, and in idle passes for this long, a pass looks so many times.
 constexpr Tick expectant_spell = std::chrono::microseconds{2};
 constexpr unsigned expectant_polls = 32;
 
@@ -39,9 +39,12 @@ bool ShardCore::poll_now() noexcept {
     // Open frames leave before even the clock is read.
     const bool flushed = !stack_.engine.has_timed_work() && flush_all();
     if (flushed) last_busy_ = stack_.now();
-    const std::uint64_t sent = stack_.counters.send_count.get();
+    const std::uint64_t sent = stack_.counters.send_count.get(),
+                        received = stack_.counters.recv_count.get();
     const bool sent_one = sent - std::exchange(sent_at_last_poll_, sent) == 1;
-    const bool expecting = sent_one || (!was_busy_ && quiet_for() < expectant_spell);
+    const bool received_one = received - std::exchange(received_at_last_poll_, received) == 1;
+    const bool conversing = sent_one && received_one;
+    const bool expecting = conversing || (!was_busy_ && quiet_for() < expectant_spell);
     return step(host_.read_clock(), expecting ? expectant_polls : 1) || flushed;
 }
 

@@ -84,7 +84,7 @@ private:
     bool in_pass_ = false, was_busy_ = false, forked_ = false;
     std::atomic<bool> stopping_{false};
     Tick last_busy_{};
-    std::uint64_t sent_at_last_poll_ = 0;
+    std::uint64_t sent_at_last_poll_ = 0, received_at_last_poll_ = 0;
     Tick alarm_ = Tick::max();
     boost::container::static_vector<Service*, max_services> services_;  ///< Null once removed.
     List<ShardTask> tasks_;
