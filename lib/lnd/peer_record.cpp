@@ -243,7 +243,13 @@ PeerRecord::Reaction PeerRecord::on_reject(const wire::Message& request,
 }
 
 void PeerRecord::on_established(const Terms& terms) noexcept {
+    // A late request of the peer's former incarnation can have wiped what this attempt went by.
+    const bool wiped = incarnation_ != 0 && incarnation_ != terms.remote_stamp;
     meet(terms.remote_stamp);
+    if (wiped) {
+        depth_ = terms.depth;
+        max_fragments_ = terms.max_fragments;
+    }
     version_ = terms.version;
     losses_in_a_row_ = 0;
 }

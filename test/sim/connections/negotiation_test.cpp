@@ -1,5 +1,6 @@
 // Queue depths and fragment limits, and what a peer record remembers of them.
 
+#include "lnd/peer_record.hpp"
 #include "sim/connections/cases.hpp"
 
 namespace ulnet::sim {
@@ -106,6 +107,15 @@ TEST_F(Connections, AnInboundRequestTeachesAnOutboundAttemptThatIsStillLookingUp
     ASSERT_EQ(peer.connections.size(), 2U);
     EXPECT_EQ(peer.connections[1].request.parameters.depth, 16U);
     EXPECT_EQ(peer.connections[1].request.parameters.max_fragments, 32U);
+}
+
+TEST(PeerRecords, KeepTheAgreedTermsDespiteALateRequestOfAFormerIncarnation) {
+    const lnd::Identity local{.tunables = {.peer_credits = 64}};
+    lnd::PeerRecord record;
+    record.admit(local, {.source_stamp = 1, .parameters = {32, 256}}, true, false);
+    record.on_established({.depth = 8, .max_fragments = 32, .remote_stamp = 2});
+    EXPECT_EQ(record.depth(local), 8U);
+    EXPECT_EQ(record.max_fragments(), 32U);
 }
 
 TEST_F(Connections, RecordsOutliveTheirConnectionsUpToTheLimitOnPeers) {
