@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/log.hpp"
+#include "rdmacm/pools.hpp"
 
 namespace ulnet::driver::rdmacm {
 namespace {
@@ -79,7 +80,9 @@ Result<> RdmaDevice::start(unsigned shards, const Backend& backend) {
     return listener_.listen();
 }
 
-Traits RdmaDevice::traits() const { return {.numa_node = numa_node(*adapter_->context()->device)}; }
+Traits RdmaDevice::traits() const {
+    return {.numa_node = numa_node(*adapter_->context()->device), .max_grants = Pools::max_windows};
+}
 
 void RdmaDevice::describe(InterfaceStatus& status) const {
     status.driver = driver_;

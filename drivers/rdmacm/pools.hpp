@@ -140,9 +140,10 @@ public:
         bell_.ring();
     }
 
+    static constexpr unsigned max_frames = 4096, max_windows = 16384;
+
 private:
     static constexpr unsigned batch = 64;
-    static constexpr unsigned max_frames = 4096, max_windows = 16384;
 
     struct FrameBatch {
         PinnedBuffer memory;

@@ -78,7 +78,10 @@ Result<> ShmDevice::listen() {
 }
 
 Traits ShmDevice::traits() const {
-    return {.lends = true, .lend_from = 128, .max_redial_pause = 20ms};
+    return {.lends = true,
+            .lend_from = 128,
+            .max_redial_pause = 20ms,
+            .max_grants = GrantTable::capacity};
 }
 
 void ShmDevice::describe(InterfaceStatus& status) const {

@@ -167,6 +167,7 @@ private:
     void pump(Link& link) noexcept;
     void post_backlog(Link& link) noexcept;
     bool post_record(Link& link, Transfer& transfer) noexcept;
+    bool needs_rendezvous(const Transfer& transfer, const Connection& connection) const noexcept;
     bool post_alone(Link& link, Transfer& transfer) noexcept;
     void posted(Link& link, Transfer& transfer) noexcept;
     void post_agreement(Connection& connection) noexcept;
@@ -247,6 +248,7 @@ private:
     List<Connection, Telling> connections_to_tell_;
     List<Link, Telling> links_to_dial_;
     std::uint32_t devices_detached_ = 0;
+    std::array<std::uint32_t, max_interfaces> get_reqs_{};  ///< Under way, by device.
 
     Upper& upper_;
     Uplink& uplink_;

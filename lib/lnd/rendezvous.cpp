@@ -294,6 +294,7 @@ bool Engine::post_answer(Connection& connection, Transfer& transfer) noexcept {
 
 void Engine::free_attachments(Transfer& transfer) noexcept {
     if (transfer.kind != Transfer::Kind::outgoing) --transfer.connection->serving;
+    if (std::exchange(transfer.is_get_req, false)) --get_reqs_[transfer.connection->device];
     transfer.granted = false;
     transfer.grant = {};
     if (transfer.bounce != nullptr) {

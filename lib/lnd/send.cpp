@@ -10,14 +10,6 @@ namespace {
 
 bool large(std::uint32_t length) noexcept { return length > wire::max_immediate; }
 
-/// Whether it goes by rendezvous on this connection, if it does not go as a record.
-bool needs_rendezvous(const Transfer& transfer, const Connection& connection) noexcept {
-    if (transfer.header.type != wire::LnetType::get) return large(transfer.header.payload_length);
-    // A router must not be sent a GET_REQ, and a kernel can lose the end of a short answer to one.
-    return large(transfer.length) && transfer.header.destination == connection.remote &&
-           (transfer.exact || connection.packed);
-}
-
 /// Brings the first connection that `suits` to the front.
 template <class Suits>
 Connection* next_connection(Link& link, Suits&& suits) noexcept {
@@ -129,6 +121,18 @@ bool Engine::post_record(Link& link, Transfer& transfer) noexcept {
     return true;
 }
 
+/// Whether it goes by rendezvous on this connection, if it does not go as a record.
+bool Engine::needs_rendezvous(const Transfer& transfer,
+                              const Connection& connection) const noexcept {
+    if (transfer.header.type != wire::LnetType::get) return large(transfer.header.payload_length);
+    // A GET_REQ keeps its window until the peer gets to it, and the peer may first need us to take
+    // its replies. So they get only half of the windows.
+    if (get_reqs_[connection.device] >= connection.traits.max_grants / 2) return false;
+    // A router must not be sent a GET_REQ, and a kernel can lose the end of a short answer to one.
+    return large(transfer.length) && transfer.header.destination == connection.remote &&
+           (transfer.exact || connection.packed);
+}
+
 bool Engine::post_alone(Link& link, Transfer& transfer) noexcept {
     if (link.filling != nullptr) close_packed(link);
     while (Connection* connection = next_connection(link, [&](Connection& each) {
@@ -159,6 +163,8 @@ bool Engine::post_alone(Link& link, Transfer& transfer) noexcept {
             transfer.holds_memory = true;
             transfer.left = !get_req;
             if (get_req) {
+                transfer.is_get_req = true;
+                ++get_reqs_[connection->device];
                 enqueue(transfer, Stage::needs_sink, Transfer::Step::get_req);
                 post_rendezvous_steps(*connection);
             } else {

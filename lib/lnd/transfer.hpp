@@ -84,6 +84,7 @@ struct Transfer : Carried {
     bool wants_receipt = false;     ///< It ends when its frame completes, and not when posted.
     bool exact = false;             ///< A GET that its target will fill.
     bool granted = false;
+    bool is_get_req = false;  ///< It is counted in the engine's `get_reqs_`.
     Errc failure = Errc::ok;
     Step step;
     std::uint32_t length;  ///< Of `data`. Once a sink has been written, how much of it.

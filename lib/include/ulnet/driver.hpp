@@ -13,6 +13,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -200,6 +201,8 @@ struct Traits {
     /// The longest pause between dials of a peer that has gone. Short where dialling is cheap.
     std::chrono::milliseconds max_redial_pause{1000};
     int numa_node = -1;
+    /// How many sinks the lanes of one queue can have granted at a time.
+    std::uint32_t max_grants = std::numeric_limits<std::uint32_t>::max();
 };
 
 /// One address that this node listens on. Destroyed after its channels and registrations.

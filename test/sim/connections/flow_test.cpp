@@ -356,5 +356,24 @@ TEST_F(Connections, ATransferThatLacksAWindowIsWokenWhenItsHolderClosesOrTimesOu
     }
 }
 
+TEST_F(Connections, GetsLeaveAWindowForTheRepliesThatTheirTargetMustSendFirst) {
+    SimNode& node =
+        add_server({.tunables = {.extensions = false}, .hardware = {.traits = {.max_grants = 2}}});
+    NodeSpec small;
+    small.limits.operations = 8;
+    SimNode& peer = add_server(small);
+    cross(node, peer);
+    port(node.nid()).limit(Resource::windows, 2);
+    const Tick began = now();
+    std::vector<std::uint64_t> users;
+    Get get{.target = peer.nid(), .portal = portal, .sink = node.allocate(5000)};
+    for (unsigned i = 0; i < 200; ++i) {
+        get.exact = i % 8 >= 6;
+        users.push_back(start(node, get));
+    }
+    expect_all(node, users);
+    EXPECT_LT(now() - began, 100ms);
+}
+
 }  // namespace
 }  // namespace ulnet::sim

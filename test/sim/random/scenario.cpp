@@ -82,13 +82,15 @@ void Scenario::add_node(unsigned index, unsigned nodes, bool lends) {
     spec.limits.entries = 1024;
     spec.limits.peers = std::max(64U, 10 * nodes);
     spec.limits.heap_bytes = 1280 << 10;
-    spec.hardware = {.traits = {.lends = lends, .lend_from = random_.pick({8U, 1024U})},
-                     .send_slots = random_.pick({2U, 7U, unlimited, unlimited}),
-                     .max_depth = random_.pick({8U, 20U, unlimited, unlimited}),
-                     .slow_grants = random_.percent(30),
-                     .slow_revocations = random_.percent(50),
-                     .drain_time = random_.pick<Tick>({1us, 100us, 5ms}),
-                     .retry_limit = 2s};
+    const unsigned windows = random_.pick({1U, 3U, unlimited});
+    spec.hardware = {
+        .traits = {.lends = lends, .lend_from = random_.pick({8U, 1024U}), .max_grants = windows},
+        .send_slots = random_.pick({2U, 7U, unlimited, unlimited}),
+        .max_depth = random_.pick({8U, 20U, unlimited, unlimited}),
+        .slow_grants = random_.percent(30),
+        .slow_revocations = random_.percent(50),
+        .drain_time = random_.pick<Tick>({1us, 100us, 5ms}),
+        .retry_limit = 2s};
     // Where a frame completes only when the peer says so, shm gives each lane its own room.
     if (lends) spec.hardware.send_slots = unlimited;
     SimNode& node = world_.add_node(spec);
@@ -98,11 +100,7 @@ void Scenario::add_node(unsigned index, unsigned nodes, bool lends) {
     for (const Nid nid : spec.nids) {
         Port& port = world_.port(nid);
         if (!lends) port.limit(Resource::frames, random_.pick({1U, 4U, unlimited, unlimited}));
-        // Two nodes that each lack both windows and descriptors wait for a time-out, as the manual
-        // says.
-        if (spec.limits.operations == 256) {
-            port.limit(Resource::windows, random_.pick({1U, 3U, unlimited}));
-        }
+        port.limit(Resource::windows, windows);
         port.limit(Resource::loans, random_.pick({1U, 5U, unlimited}));
     }
 }
