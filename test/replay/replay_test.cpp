@@ -84,6 +84,7 @@ TEST_F(Replay, UlnetIsTheServerOfLstsTests) {
     cast("selftest-console-is-client", 2);
     const auto test_node = conformance::must(selftest::TestNode::start(*node));
     play();
+    settle();  // Or stopping the test node would cancel its last reply.
 }
 
 TEST_F(Replay, UlnetIsTheClientOfLstsTests) {
@@ -93,6 +94,7 @@ TEST_F(Replay, UlnetIsTheClientOfLstsTests) {
     play_until(54);
     settle();
     play();
+    settle();
 }
 
 }  // namespace
