@@ -241,7 +241,8 @@ void Scenario::check_replacement(SimNode& from, SimNode& to) {
     const auto complete = [&] { return connections().size() >= wanted; };
     // A node that has only accepted opens none of its own.
     if (wanted == 1 || std::ranges::none_of(connections(), &Endpoint::dialled)) return;
-    require(run_until(complete, 3s), from, to, "there are too few connections");
+    // An attempt whose request was lost in the opening race has yet to time out.
+    require(run_until(complete, 8s), from, to, "there are too few connections");
     run_for(1ms);
     const std::vector<Endpoint*> before = connections();
     if (!before.empty()) before[random_.below(before.size())]->sever();
