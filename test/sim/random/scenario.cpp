@@ -205,7 +205,7 @@ void Scenario::check_connections() {
                 }
             }
         }
-        run_for(1500ms);
+        run_for(5500ms);  // Attempts whose requests were lost time out.
     }
     auto [from, to] = any_pair();
     require(delivers(from, to, {.via = first_interface}), from, to,
