@@ -28,14 +28,10 @@ namespace ulnet::lnet {
     return source != nullptr ? source->primary->nid : request.source;
 }
 
-/// The queue must have room.
-[[gnu::always_inline]] inline void add_event(const MatchEntry& entry,
-                                             const wire::LnetHeader& request, Nid initiator,
-                                             InterfaceId interface, Claim claim, Errc status,
-                                             bool last) noexcept {
-    EventQueue& queue = *entry.queue;
-    const std::uint64_t user = entry.user;
-    Event& event = *queue.cursor++;
+[[gnu::always_inline]] inline void write_event(Event& event, std::uint64_t user,
+                                               const wire::LnetHeader& request, Nid initiator,
+                                               InterfaceId interface, Claim claim, Errc status,
+                                               bool last) noexcept {
     event.user = user;
     event.peer = initiator;
     event.type = request.type == wire::LnetType::get ? EventType::get : EventType::put;
@@ -53,13 +49,15 @@ namespace ulnet::lnet {
     event.interface = interface;
 }
 
-/// The event of a request that is over. It ends the entry if that was only waiting for it.
+/// The event of a request that is over, for which the queue must have room. It ends the entry if
+/// that was only waiting for it.
 [[gnu::always_inline]] inline void report_arrival(Portals& portals, MatchEntry& entry,
                                                   const wire::LnetHeader& request, Nid initiator,
                                                   InterfaceId interface, Claim claim,
                                                   Errc status) noexcept {
     const bool last = entry.unlinking && entry.busy == 0;
-    add_event(entry, request, initiator, interface, claim, status, last);
+    write_event(*entry.queue->cursor++, entry.user, request, initiator, interface, claim, status,
+                last);
     if (last) portals.destroy(entry);
 }
 

@@ -46,6 +46,10 @@ public:
                        ? &entry
                        : nullptr;
         }
+        /// Whether both would be given the same entry.
+        [[gnu::always_inline]] bool alike(std::uint64_t one, std::uint64_t other) const noexcept {
+            return ((one ^ other) & cared_) == 0;
+        }
 
     private:
         friend Portals;

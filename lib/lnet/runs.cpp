@@ -73,6 +73,29 @@ private:
     const std::byte* end_;
 };
 
+/// A copy of what a run needs of a match entry and its queue.
+struct Target {
+    [[gnu::always_inline]] void aim_at(const MatchEntry& entry, std::uint64_t bits) noexcept {
+        match_bits = bits;
+        data = entry.data;
+        size = entry.size;
+        user = entry.user;
+        if (entry.queue == queue) return;
+        leave_queue();
+        queue = entry.queue;
+        cursor = queue->cursor;
+    }
+    [[gnu::always_inline]] bool has_room() const noexcept { return cursor < queue->limit; }
+    [[gnu::always_inline]] void leave_queue() const noexcept {
+        if (queue != nullptr) queue->cursor = cursor;
+    }
+
+    std::uint64_t match_bits = 0, size = 0, user = 0;
+    std::byte* data = nullptr;
+    EventQueue* queue = nullptr;
+    Event* cursor = nullptr;
+};
+
 }  // namespace
 
 template <std::uint32_t Form>
@@ -98,18 +121,23 @@ template <std::uint32_t Form>
     const Nid source = path.remote, initiator = path.peer->primary->nid;
     const InterfaceId interface { path.interface };
 
+    // The last entry, and the end of its queue, stay in registers. Otherwise the address of every
+    // store would hang on a chain of five loads.
+    Target target;
     for (; run.more() && (!answers || out <= last_out); run.next()) {
         Record record = wire::read_record(run.record());
         record.control = control;
-        const MatchEntry* entry = glance(record.match_bits);
-        if (entry == nullptr || (entry->shortcuts & shortcut) == 0 ||
-            std::uint64_t{record.offset} + length > entry->size || !entry->queue->has_room()) {
-            break;
+        if (target.queue == nullptr || !glance.alike(record.match_bits, target.match_bits)) {
+            const MatchEntry* entry = glance(record.match_bits);
+            if (entry == nullptr || (entry->shortcuts & shortcut) == 0) break;
+            target.aim_at(*entry, record.match_bits);
         }
-        std::byte* const data = entry->data + record.offset;
+        if (std::uint64_t{record.offset} + length > target.size || !target.has_room()) break;
+        std::byte* const data = target.data + record.offset;
         if (!get && !run.copy_to(data)) break;
-        add_event(*entry, wire::to_header(record, form.type(), false, source, any_nid), initiator,
-                  interface, {record.offset, length}, Errc::ok, false);
+        write_event(*target.cursor++, target.user,
+                    wire::to_header(record, form.type(), false, source, any_nid), initiator,
+                    interface, {record.offset, length}, Errc::ok, false);
         if constexpr (answers) {
             const Record answer{form_bits(answer_type) | length, 0, get ? 0 : record.match_bits, 0,
                                 get ? record.handle : wire::read_ack_handle(run.record())};
@@ -118,6 +146,7 @@ template <std::uint32_t Form>
             out += answer_size;
         }
     }
+    target.leave_queue();
     run.finish(path, frame, stack_.counters);
     if constexpr (answers) {
         path.cursor = out;
