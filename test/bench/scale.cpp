@@ -33,8 +33,7 @@ struct Setup {
 };
 
 constexpr std::size_t burst = Flood<Put>::burst, depth = 4 * burst;  // As ulnet-perf's.
-/// A process has room for about this many. More peers than that are their further interfaces.
-constexpr unsigned most_nodes = 64;
+constexpr unsigned most_busy = 64;
 /// Enough full frames to touch every page of a connection's rings.
 constexpr unsigned frames_in_a_lap = 16;
 const Nid hub_nid = shm_nid(1);
@@ -56,13 +55,16 @@ std::uint64_t bits_of_entry(std::uint64_t index) { return index << 6; }
     std::deque<Node> nodes;
     std::deque<Buffer> buffers;
     std::deque<Flood<Put>> ends;
-    for (unsigned first = 0; first < std::min(setup.peers, most_nodes); ++first) {
+    // One CPU plays every peer, so they are the interfaces of as few nodes as can be.
+    for (unsigned first = 0; first < setup.peers; first += max_interfaces) {
         std::vector<Nid> nids;
-        for (unsigned i = first; i < setup.peers; i += most_nodes) nids.push_back(peer_nid(i));
+        for (unsigned i = first; i < setup.peers && nids.size() < max_interfaces; ++i) {
+            nids.push_back(peer_nid(i));
+        }
         Settings settings = settings_for(nids);
         if (first != 0) settings.limits = small_limits;
         // Or the hub would learn that several of its peers are one.
-        settings.global.discovery = setup.peers <= most_nodes;
+        settings.global.discovery = setup.peers == 1;
         Node& node = nodes.emplace_back(start_node(settings));
         const Buffer& buffer = buffers.emplace_back(must(node.allocate(max_unregistered)));
         Flood<Put>& end = ends.emplace_back(node.shard(0));
@@ -76,11 +78,20 @@ std::uint64_t bits_of_entry(std::uint64_t index) { return index << 6; }
         // Their management threads have connections to accept.
         sched_yield();
     }
-    for (unsigned i = 0; setup.inward != 0 && i < setup.busy; ++i) {
-        const Put put{.target = hub_nid, .portal = portal, .payload = buffers[i].bytes().first(8)};
-        ends[i].send(std::vector(burst, put), std::max(depth / setup.busy, burst));
+    const unsigned busy_nodes = (setup.busy + max_interfaces - 1) / max_interfaces;
+    for (unsigned node = 0; setup.inward != 0 && node < busy_nodes; ++node) {
+        std::vector<Put> puts;
+        for (unsigned id = 0; id < std::min(max_interfaces, setup.busy - node * max_interfaces);
+             ++id) {
+            puts.insert(puts.end(), burst,
+                        {.target = hub_nid,
+                         .portal = portal,
+                         .via = static_cast<InterfaceId>(id),
+                         .payload = buffers[node].bytes().first(8)});
+        }
+        ends[node].send(puts, std::max(depth, puts.size()));
     }
-    for (const auto busy_end = ends.begin() + setup.busy;;) {
+    for (const auto busy_end = ends.begin() + busy_nodes;;) {
         std::uint64_t arrived = 0;
         for (auto end = ends.begin(); end != busy_end; ++end) {
             end->step();
@@ -178,7 +189,7 @@ private:
         std::iota(entries.begin(), entries.end(), 0);
         std::shuffle(entries.begin(), entries.end(), random);
         std::vector<Put> puts;
-        for (std::size_t i = 0; i < most_nodes * burst; ++i) {
+        for (std::size_t i = 0; i < most_busy * burst; ++i) {
             puts.push_back({.target = peer_nid(i / burst % setup_.busy),
                             .portal = portal,
                             .match_bits = bits_of_entry(entries[random() % setup_.hit]),
@@ -211,7 +222,7 @@ Setup parse_setup(std::span<char*> words) {
         if (field == fields.end()) die("no such setting: " + word);
         *field->second = std::stoul(word.substr(equals + 1));
     }
-    if (setup.busy > std::min(setup.peers, most_nodes) || setup.hit > setup.entries) {
+    if (setup.busy > std::min(setup.peers, most_busy) || setup.hit > setup.entries) {
         die("there are not that many peers or entries");
     }
     return setup;
