@@ -13,6 +13,8 @@ add_project_arguments(
   '-Wno-missing-field-initializers',
   language: 'cpp',
 )
+# Without it, a prefetch for writing is compiled as one for reading. Older CPUs ignore it.
+add_project_arguments(cpp.get_supported_arguments('-mprfchw'), language: 'cpp')
 if cpp.get_id() == 'gcc' and cpp.version().version_compare('<13')
   # It reports overlapping copies inside std::string's operator+ that cannot happen.
   add_project_arguments('-Wno-restrict', language: 'cpp')

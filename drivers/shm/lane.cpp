@@ -72,9 +72,13 @@ void ShmLane::give_up() noexcept {
 
 Posted ShmLane::open_frame(std::byte*& frame) noexcept {
     frame = outgoing_.open(frame_size);
-    if (frame != nullptr) return Posted::ok;
-    frame = queue_.discarded_frame();
-    return refuse_as_full();
+    if (frame == nullptr) {
+        frame = queue_.discarded_frame();
+        return refuse_as_full();
+    }
+    // Taking the line from its reader lasts about as long as building a short frame.
+    __builtin_prefetch(frame, 1);
+    return Posted::ok;
 }
 
 void ShmLane::send(std::uint32_t length) noexcept {
@@ -88,7 +92,7 @@ void ShmLane::send(std::uint32_t length) noexcept {
     // In a conversation the reply will say that this frame was released. Reading the peer's count
     // meanwhile would put two more cache misses in that reply's way.
     exchanges_ = std::exchange(heard_, false) ? exchanges_ + 1 : 0;
-    patience_ = exchanges_ >= 2 ? reply_patience : 0;
+    patience_ = conversing() ? reply_patience : 0;
 }
 
 void ShmLane::publish(EntryKind kind, std::uint32_t length) noexcept {
@@ -96,7 +100,7 @@ void ShmLane::publish(EntryKind kind, std::uint32_t length) noexcept {
     const bool has_peer = attached();
     outgoing_.publish(kind, length, has_peer ? incoming_.released() : 0);
     if (has_peer) tell_peer();
-    queue_.heat(*this);
+    queue_.note_published(*this);
 }
 
 void ShmLane::release(std::uint32_t buffer) noexcept {
@@ -234,6 +238,9 @@ Completion* ShmLane::receive(Completion* out, Completion* end) noexcept {
         }
         heard_ = true;
         out = report_received(out, entry);
+        queue_.note_taken(entry.length);
+        // In a conversation nothing follows, and looking would delay the answer.
+        if (queue_.has_taken_enough() || conversing()) break;
     }
     return out;
 }

@@ -69,6 +69,7 @@ private:
     enum class State : std::uint8_t { open, failing, failed, draining, drained };
 
     bool attached() const noexcept { return attached_.load(std::memory_order_acquire); }
+    bool conversing() const noexcept { return exchanges_ >= 2; }
 
     /// Whether `poll` has anything to do. A hasty look may leave a `sent` for a later one.
     bool has_work(bool hasty) noexcept {

@@ -12,6 +12,7 @@
 namespace ulnet::driver::shm {
 namespace {
 
+constexpr std::uint32_t looks_per_entry_sent = 4;
 // All in polls.
 constexpr std::uint32_t hot_for = 2048, grace = 512, sweep_interval = 1024;
 
@@ -108,8 +109,12 @@ std::size_t ShmQueue::poll(std::span<Completion> out) noexcept {
         owes_woken_ = false;
         *next++ = {.kind = Completion::Kind::woken};
     }
+    // A caller that has more to send should not wait for a look at every lane.
+    std::uint32_t looks =
+        published_ == 0 ? ~0U : looks_per_entry_sent * std::exchange(published_, 0);
+    taken_bytes_ = 0;
     for (auto place = hot_.begin(); place != hot_.end();) {
-        if (next == end) {
+        if (next == end || looks-- == 0 || has_taken_enough()) {
             // The lanes that were not reached go first next time.
             hot_.splice(hot_.end(), hot_, hot_.begin(), place);
             break;

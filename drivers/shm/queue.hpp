@@ -56,6 +56,13 @@ public:
         lane.idle_polls_ = 0;
         if (!lane.watching_) start_watching(lane);
     }
+    void note_published(ShmLane& lane) noexcept {
+        ++published_;
+        heat(lane);
+    }
+    void note_taken(std::uint32_t length) noexcept { taken_bytes_ += length; }
+    /// Two full frames of the shortest messages fill an application's queue of events.
+    bool has_taken_enough() const noexcept { return taken_bytes_ > frame_size; }
     std::span<std::byte> heap() const noexcept { return heap_bytes_; }
     GrantTable& grants() noexcept { return grants_; }
     BounceSpace& bounce_space() noexcept { return bounce_space_; }
@@ -83,6 +90,8 @@ private:
     List<ShmLane> hot_;
     List<ShmLane> unsettled_;  ///< No longer polled, but no fence has run since.
     std::uint32_t polls_ = 0;
+    std::uint32_t published_ = 0;    ///< Entries, since the last poll.
+    std::uint32_t taken_bytes_ = 0;  ///< In this poll.
     bool starved_ = false, owes_woken_ = false, napping_ = false;
     std::span<std::byte> heap_bytes_;
     std::vector<ShmLane*> lanes_;  ///< By slot.

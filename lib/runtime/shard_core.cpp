@@ -44,7 +44,7 @@ bool ShardCore::poll_now() noexcept {
     const bool sent_one = sent - std::exchange(sent_at_last_poll_, sent) == 1;
     const bool received_one = received - std::exchange(received_at_last_poll_, received) == 1;
     const bool conversing = sent_one && received_one;
-    const bool expecting = conversing || (!was_busy_ && quiet_for() < expectant_spell);
+    const bool expecting = conversing || (!was_busy_ && !flushed && quiet_for() < expectant_spell);
     return step(host_.read_clock(), expecting ? expectant_polls : 1) || flushed;
 }
 
