@@ -76,8 +76,7 @@ Posted ShmLane::open_frame(std::byte*& frame) noexcept {
         frame = queue_.discarded_frame();
         return refuse_as_full();
     }
-    // Taking the line from its reader lasts about as long as building a short frame.
-    __builtin_prefetch(frame, 1);
+    outgoing_.claim_next_line();
     return Posted::ok;
 }
 
@@ -208,11 +207,10 @@ void ShmLane::break_with(Errc error) noexcept {
 }
 
 Completion* ShmLane::poll(Completion* out, Completion* end) noexcept {
+    if (announced_) hear_released(outgoing_.widen(*std::exchange(announced_, std::nullopt)));
     if (owes_sent_) out = report_sent(out);
-    const Completion* const first = out;
     if (state_ == State::open) out = receive(out, end);
-    // After a frame it waits for the next poll, so that it does not delay the frame's answer.
-    if (owes_sent_ && out != end && (out == first || state_ != State::open)) out = report_sent(out);
+    if (owes_sent_ && out != end) out = report_sent(out);
     if (state_ != State::open && out != end) out = wind_down(out);
     return out;
 }
@@ -230,7 +228,7 @@ Completion* ShmLane::receive(Completion* out, Completion* end) noexcept {
             }
             break;
         }
-        hear_released(outgoing_.widen(entry.released));
+        announced_ = entry.released;
         if (entry.kind == EntryKind::write) {
             copy_in(entry);
             ++writes;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include <ulnet/driver.hpp>
@@ -56,6 +57,7 @@ public:
 
     Posted open_frame(std::byte*& frame) noexcept override;
     void send(std::uint32_t length) noexcept override;
+    void expect_frame() noexcept override { outgoing_.claim_next_line(); }
     void release(std::uint32_t buffer) noexcept override;
     Posted grant(const Memory& memory, Grant& grant) noexcept override;
     Posted revoke(Grant& grant) noexcept override;
@@ -75,7 +77,7 @@ private:
     bool has_work(bool hasty) noexcept {
         if (state_ != State::open) return state_ != State::failed;
         if (!attached()) return false;
-        if (owes_sent_ || incoming_.ready()) return true;
+        if (owes_sent_ || announced_ || incoming_.ready()) return true;
         if (outgoing_.empty()) return false;
         if (hasty && patience_ > 0) {
             --patience_;
@@ -110,6 +112,8 @@ private:
     std::atomic<bool> attached_{false};
     bool watching_ = false;
     bool owes_sent_ = false;
+    /// The last header's count. It waits for the next poll, so as not to delay the frame's answer.
+    std::optional<std::uint16_t> announced_;
     std::uint32_t idle_polls_ = 0;
     std::uint32_t patience_ = 0;  ///< Polls to wait for a reply before reading the peer's count.
     const LaneControl* peer_control_ = nullptr;

@@ -110,6 +110,10 @@ public:
         return fits(lines_for(length)) ? payload_at(head_) : nullptr;
     }
 
+    /// Starts to take the line from the reader, who spins on it. That lasts some 50 ns, so it pays
+    /// about so long before `publish`. Much earlier, and the reader has taken it back.
+    void claim_next_line() const noexcept { __builtin_prefetch(payload_at(head_), 1); }
+
     void publish(EntryKind kind, std::uint32_t length, std::uint64_t opposite_released) noexcept {
         const std::uint32_t line = head_, lines = lines_for(length);
         assert(length <= frame_size && fits(lines));

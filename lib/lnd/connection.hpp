@@ -69,9 +69,10 @@ struct Connection : Hook<OnLink>, Hook<Adopted>, Hook<OnShard>, Hook<Stalled>, H
     bool delivers = true;  ///< Frames that arrive are handled, even while it closes.
     bool lane_full = false;
     bool traced = false;
-    bool withholding = false;  ///< It returns no credits, because of a fault rule.
-    bool evicting = false;     ///< It returns no credits, so that it can close without loss.
-    bool must_agree = false;   ///< The dialler has yet to name the features that it chose.
+    bool answers_at_once = false;  ///< Its last frame was sent by `send_now`.
+    bool withholding = false;      ///< It returns no credits, because of a fault rule.
+    bool evicting = false;         ///< It returns no credits, so that it can close without loss.
+    bool must_agree = false;       ///< The dialler has yet to name the features that it chose.
     bool keepalive_due = false;
     bool retiring = false;  ///< It closes once it is idle.
     bool hurried = false;   ///< Once drained, it does not wait for room for what it brought.

@@ -82,6 +82,10 @@ public:
         copy_payload(append(link, record), payload, length);
         return true;
     }
+    /// Sends a plain PUT with its payload and rings the doorbell, if it can go now. Returns the
+    /// connection whose last frame has it.
+    Connection* send_now(Link& link, const wire::Record& record, const std::byte* payload,
+                         std::uint32_t length) noexcept;
     /// Lends a payload for a record of the open frame.
     bool lend(Link& link, std::span<const std::byte> payload, std::uint64_t& loan) noexcept {
         Connection& connection = *link.filling;
@@ -100,6 +104,13 @@ public:
     /// Has `carried` finish with the frame that is open.
     static void carry(Link& link, Carried& carried) noexcept {
         carry(*link.filling, carried, link.filling->frames_sent + 1);
+    }
+    static void carry(Connection& connection, Carried& carried, std::uint64_t frame) noexcept {
+        carried.connection = &connection;
+        carried.frame = static_cast<std::uint32_t>(frame);
+        carried.stage = Stage::in_flight;
+        carried.left = true;
+        connection.in_flight.push_back(carried);
     }
     static void await_response(Link& link, Carried& carried) noexcept {
         carried.left = true;
@@ -155,13 +166,6 @@ private:
         if (!stalled_.empty()) chores_ |= resume_held;
     }
     void finish(Carried& carried, Errc status) noexcept;
-    static void carry(Connection& connection, Carried& carried, std::uint64_t frame) noexcept {
-        carried.connection = &connection;
-        carried.frame = static_cast<std::uint32_t>(frame);
-        carried.stage = Stage::in_flight;
-        carried.left = true;
-        connection.in_flight.push_back(carried);
-    }
 
     // send.cpp
     void pump(Link& link) noexcept;

@@ -127,6 +127,7 @@ bool Engine::consume(Connection& connection, const Frame& frame,
         reject_peer(connection, "an invalid or unexpected message");
     } else if (connection.established()) {
         connection.lane->release(frame.buffer);
+        if (connection.answers_at_once) connection.lane->expect_frame();
         dirty_devices_ |= 1U << connection.device;
     }
     return true;

@@ -248,7 +248,7 @@ bool Engine::accepted(Connection& connection, driver::Posted posted) noexcept {
     }
     connection.lane->send(length);
     dirty_devices_ |= 1U << connection.device;
-    connection.keepalive_due = false;
+    connection.keepalive_due = connection.answers_at_once = false;
     ++connection.frames_sent;
     ++counters_.frames_sent;
     ++progress_;
@@ -279,6 +279,22 @@ bool Engine::reopen(Link& link) noexcept {
         return true;
     }
     return false;
+}
+
+[[gnu::flatten]] Connection* Engine::send_now(Link& link, const wire::Record& record,
+                                              const std::byte* payload,
+                                              std::uint32_t length) noexcept {
+    const std::uint32_t size = wire::Record::fixed_size + wire::Record::padded(length);
+    if (!open_for(link, size)) return nullptr;
+    Connection* connection = link.filling;
+    std::byte* out = std::exchange(link.cursor, link.cursor + size);
+    wire::write_record(out, record, wire::LnetType::put, false, size);
+    copy_payload(out + wire::Record::fixed_size, payload, length);
+    close_packed(link);
+    queues_[connection->device]->flush();
+    connection->answers_at_once = true;
+    count_sent(link, 1, length);
+    return connection;
 }
 
 void Engine::close_packed(Link& link) noexcept {

@@ -129,6 +129,21 @@ template <class Request>
     return batch.count - before;
 }
 
+/// One must be available.
+template <class Request>
+[[gnu::always_inline]] inline Batch& make_batch(Stack& stack, Path& path, EventQueue& queue,
+                                                const Request& request) noexcept {
+    Batch& batch = *stack.batches.make();
+    batch.link = &path;
+    batch.queue = &queue;
+    batch.tag = queue.tag;
+    batch.peer = request.target;
+    batch.manner = manner_of(request);
+    batch.type = event_of(request);
+    stack.timers.start(batch, stack.timeout_or_default(request.timeout_ms));
+    return batch;
+}
+
 /// A batch in a frame that has room for the request, or null.
 template <class Request>
 [[gnu::always_inline]] inline Batch* begin_batch(Stack& stack, Path& path, EventQueue& queue,
@@ -138,19 +153,12 @@ template <class Request>
         !stack.engine.open_for(path, room)) {
         return nullptr;
     }
-    Batch* batch = stack.batches.make();
-    batch->link = &path;
-    batch->queue = &queue;
-    batch->tag = queue.tag;
-    batch->peer = request.target;
-    batch->manner = manner_of(request);
-    batch->type = event_of(request);
+    Batch* batch = &make_batch(stack, path, queue, request);
     if (batch->type == EventType::sent) {
         lnd::Engine::carry(path, *batch);
     } else {
         lnd::Engine::await_response(path, *batch);
     }
-    stack.timers.start(*batch, stack.timeout_or_default(request.timeout_ms));
     path.rider = batch;
     return batch;
 }
@@ -243,10 +251,48 @@ template <class Request>
     return {count, refusal};
 }
 
+/// Sends a short PUT in a frame of its own, and only then does the book-keeping. False if it has to
+/// go the usual way.
+[[gnu::always_inline]] inline bool answer_at_once(Stack& stack, EventQueue& queue,
+                                                  const Put& put) noexcept {
+    const std::size_t length = put.payload.size();
+    const Peer* peer = stack.peers.find(put.target);
+    Path* path = peer != nullptr ? stack.peers.only_path(*peer) : nullptr;
+    if (path == nullptr || put.ack || put.via != InterfaceId::any || put.portal == 0 ||
+        put.portal >= portal_count || length >= path->copy_limit() || queue.proxy ||
+        stack.under_way >= stack.operation_limit || !stack.operations.available() ||
+        !stack.batches.available()) {
+        return false;
+    }
+    const Record record{
+        Record::control_of(LnetType::put, put.portal) | static_cast<std::uint32_t>(length),
+        put.offset, put.match_bits, put.header_data};
+    lnd::Connection* connection = stack.engine.send_now(*path, record, put.payload.data(), length);
+    if (connection == nullptr) return false;
+
+    Batch& batch = make_batch(stack, *path, queue, put);
+    batch.users[0] = put.user;
+    batch.lengths[0] = length;
+    batch.pending = batch.count = 1;
+    lnd::Engine::carry(*connection, batch, connection->frames_sent);
+    ++queue.outstanding;
+    ++stack.under_way;
+    return true;
+}
+
+[[gnu::noinline]] Accepted start_puts(Stack& stack, EventQueue& queue,
+                                      std::span<const Put> burst) noexcept {
+    return start_all(stack, queue, burst);
+}
+
 }  // namespace
 
 Accepted start_burst(Stack& stack, EventQueue& queue, std::span<const Put> burst) noexcept {
-    return start_all(stack, queue, burst);
+    if (std::exchange(stack.heard_one, false) && burst.size() == 1 &&
+        answer_at_once(stack, queue, burst.front())) {
+        return {1, Errc::ok};
+    }
+    return start_puts(stack, queue, burst);
 }
 
 Accepted start_burst(Stack& stack, EventQueue& queue, std::span<const Get> burst) noexcept {

@@ -79,6 +79,8 @@ struct Stack final : lnd::Upper {
     const unsigned operation_limit;
     /// The application's messages that have yet to give their event, forwarded ones included.
     unsigned under_way = 0;
+    /// The last pass brought a lone message, and no PUT has followed, so the next may answer it.
+    bool heard_one = false;
     Neighbours& neighbours;
     GlobalSettings global;
     LiveCounters counters;

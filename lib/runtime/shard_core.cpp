@@ -61,7 +61,9 @@ bool ShardCore::step(Tick now, unsigned polls) noexcept {
     if (alarm_ <= now) alarm_ = Tick::max();
 
     in_pass_ = true;
+    const std::uint64_t received = stack_.counters.recv_count.get();
     bool busy = progress(polls);
+    stack_.heard_one = stack_.counters.recv_count.get() - received == 1;
     if (!services_.empty()) busy = run_services() || busy;
     if (!tasks_.empty()) busy = run_tasks() || busy;
     busy = flush_all() || busy;

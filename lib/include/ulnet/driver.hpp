@@ -72,6 +72,8 @@ public:
     [[nodiscard]] virtual Posted open_frame(std::byte*& frame) noexcept = 0;
     /// Sends the first `length` bytes of the open frame. With 0 it sends and completes nothing.
     virtual void send(std::uint32_t length) noexcept = 0;
+    /// A hint that a short frame is likely to be sent within some 50 ns.
+    virtual void expect_frame() noexcept {}
     /// Gives back the buffer of a `received` completion, in any order. It is ready for the peer
     /// before anything posted afterwards can arrive there.
     virtual void release(std::uint32_t buffer) noexcept = 0;

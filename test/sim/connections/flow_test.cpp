@@ -289,6 +289,26 @@ TEST_F(Connections, Case14_ALongChainOfFailuresNeedsNoStack) {
     EXPECT_EQ(failures, spec.limits.operations);
 }
 
+TEST_F(Connections, TheAnswerToALoneMessageLeavesAtOnceAndWhatFollowsIsPackedBehindIt) {
+    SimNode &asker = add_server(), &node = add_server();
+    cross(asker, node);
+    run_for(1ms);
+    asker.events.clear();
+    const auto frames = [&] { return node.counters().frames_sent; };
+    const std::uint64_t before = frames();
+    std::vector<std::uint64_t> users;
+    node.on_event = [&](unsigned, const Event& event) {
+        if (event.type != EventType::put) return node.events.push_back(event);
+        users = start_many(node, plain(asker.nid()), 3);
+        EXPECT_EQ(frames() - before, 1U);
+    };
+    EXPECT_EQ(put(asker, plain(node.nid())).status, Errc::ok);
+    expect_arrivals_in_order(asker, 3);
+    EXPECT_EQ(frames() - before, 2U);
+    expect_all(node, users);
+    node.on_event = nullptr;
+}
+
 TEST_F(Connections, AStarvedPathIsRetriedAndThenParkedAtNoCost) {
     SimNode &node = add_server({.tunables = {.max_retransmits = 5}}), &peer = add_server();
     cross(node, peer);
