@@ -90,7 +90,7 @@ void ShmLane::send(std::uint32_t length) noexcept {
     publish(EntryKind::frame, length);
     // In a conversation the reply will say that this frame was released. Reading the peer's count
     // meanwhile would put two more cache misses in that reply's way.
-    exchanges_ = std::exchange(heard_, false) ? exchanges_ + 1 : 0;
+    exchanges_ = std::exchange(heard_, 0) == 1 ? exchanges_ + 1 : 0;
     patience_ = conversing() ? reply_patience : 0;
 }
 
@@ -234,7 +234,7 @@ Completion* ShmLane::receive(Completion* out, Completion* end) noexcept {
             ++writes;
             continue;
         }
-        heard_ = true;
+        if (++heard_ > 1) exchanges_ = 0;
         out = report_received(out, entry);
         queue_.note_taken(entry.length);
         // In a conversation nothing follows, and looking would delay the answer.

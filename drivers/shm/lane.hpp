@@ -124,8 +124,8 @@ private:
     LaneControl& control_;
     void* owner_ = nullptr;
     std::uint32_t sent_frames_ = 0;  ///< Completed, and not yet reported.
-    std::uint32_t exchanges_ = 0;    ///< Frames in a row that each followed one from the peer.
-    bool heard_ = false;             ///< A frame has come since the last was sent.
+    std::uint32_t exchanges_ = 0;    ///< Frames in a row that each followed just one from the peer.
+    std::uint32_t heard_ = 0;        ///< Frames that have come since the last was sent.
     bool refused_ = false;           ///< The caller waits for room.
     bool stopped_reading_ = false;
     Errc error_ = Errc::ok;

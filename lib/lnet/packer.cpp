@@ -251,7 +251,7 @@ template <class Request>
     return {count, refusal};
 }
 
-/// Sends a short PUT in a frame of its own, and only then does the book-keeping. False if it has to
+/// Sends a short PUT with its frame, and only then does the book-keeping. False if it has to
 /// go the usual way.
 [[gnu::always_inline]] inline bool answer_at_once(Stack& stack, EventQueue& queue,
                                                   const Put& put) noexcept {

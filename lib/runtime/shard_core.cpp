@@ -167,6 +167,7 @@ void ShardCore::close(lnet::EventQueue& queue) noexcept {
         stack_.engine.set_time(host_.read_clock());
         const bool busy = progress(1);
         if (flush_all() || busy) last_busy_ = stack_.now();
+        drain_closing();
         // Even when busy: the work may be to retry a ring that only management can empty.
         if (stack_.queues.find(handle) != nullptr && !host_.rest(*this, Tick::max())) return;
     }

@@ -129,6 +129,7 @@ private:
     static Node start(unsigned address, unsigned shards) {
         Settings settings = settings_for({shm_nid(address)});
         settings.limits = small_limits;
+        settings.limits.heap_bytes *= shards;
         return start_node(settings, shards);
     }
 

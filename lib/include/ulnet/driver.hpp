@@ -67,8 +67,8 @@ enum class Posted : std::uint8_t {
 class Lane {
 public:
     /// Gives `frame_size` bytes, 8-byte aligned, to build the next frame in. Until `send`, the
-    /// only other calls on this lane are `lend`, `borrow`, `lender_alive` and `release`.
-    /// Other lanes may each have a frame open too.
+    /// only other calls on this lane are `lend`, `borrow`, `lender_alive`, `release` and
+    /// `expect_frame`. Other lanes may each have a frame open too.
     [[nodiscard]] virtual Posted open_frame(std::byte*& frame) noexcept = 0;
     /// Sends the first `length` bytes of the open frame. With 0 it sends and completes nothing.
     virtual void send(std::uint32_t length) noexcept = 0;

@@ -67,8 +67,9 @@ public:
     }
     ~Queue() { close(); }
 
-    /// Takes a prefix of `burst`. Messages leave at the next `poll`, or sooner if a frame fills.
-    /// The target may belong to any shard. Separate operations can end in any order.
+    /// Takes a prefix of `burst`. Messages leave by the next `poll`: sooner if a frame fills, or
+    /// if a lone PUT follows a lone arrival. The target may belong to any shard. Separate
+    /// operations can end in any order.
     ///
     /// A burst of several stops with `exhausted` where it outruns a peer that is still keeping up.
     /// A lone operation is queued instead, up to `Limits::operations`.
