@@ -6,11 +6,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import BenchError, output_of
+from lab import BenchError, background, output_of
 
 ALLOCATORS = re.compile(r"(__libc_)?(malloc|calloc|realloc|free|\w*memalign|aligned_alloc)\b|"
                         r"operator (new|delete)|rte_(z|c|re|m)?alloc|rte_zmalloc|rte_free")
 LINE = 64
+STACK_BYTES = 1 << 20
 
 
 @dataclass
@@ -51,16 +52,22 @@ def costs(program: Path, shards: int) -> dict[str, Cost]:
 
 def lines_written(program: Path, shards: int) -> list[set[int]]:
     """The cache lines that each shard stores to, apart from the stepping thread's stack."""
-    log = output_of("valgrind", "--quiet", "--tool=drd", "--fair-sched=yes", "--num-callers=1",
-                    "--default-suppressions=no", "--log-fd=1", program, shards, "trace")
     lines: dict[str, set[int]] = defaultdict(set)
-    owner = "nobody"
-    for turn, address, size in re.findall(r"turn of (\w+)|store (\w+) size (\d+) .*thread 1 ", log):
-        if turn:
-            owner = turn
-        else:
-            first = int(address, 16)
-            lines[owner].update((first // LINE, (first + int(size) - 1) // LINE))
+    owner, stack = "nobody", 0
+    with background("valgrind", "--quiet", "--tool=lackey", "--trace-mem=yes", "--fair-sched=yes",
+                    "--log-fd=1", program, shards, "trace") as process:
+        for text in process.stdout:
+            if text.startswith((" S ", " M ")) and owner != "nobody":
+                address, size = text[3:].split(",")
+                first = int(address, 16)
+                if not 0 <= stack - first < STACK_BYTES:
+                    lines[owner].update(range(first // LINE, (first + int(size) - 1) // LINE + 1))
+            elif "turn of" in text:
+                owner = text.split()[-1]
+            elif "stack at" in text:
+                stack = int(text.split()[-1], 16)
+        if process.wait() != 0:
+            raise BenchError(f"{program} failed under Lackey")
     if not all(lines[str(shard)] for shard in range(shards)):
         raise BenchError("Valgrind traced no stores")
     return [lines[str(shard)] for shard in range(shards)]

@@ -4,16 +4,14 @@
 ///
 ///     bench_steady SHARDS [trace]
 ///
-/// Under callgrind it makes a dump named `WORK|MESSAGES` for each kind of work. Under DRD it
-/// has the stores traced, and says whose they are.
+/// Under callgrind it makes a dump named `WORK|MESSAGES` for each kind of work. With `trace`
+/// it does less, for Lackey, and says whose turn it is.
 
 #include <valgrind/callgrind.h>
-#include <valgrind/drd.h>
 
 #include <array>
 #include <atomic>
 #include <deque>
-#include <fstream>
 
 #include "flood.hpp"
 
@@ -32,21 +30,6 @@ constexpr std::size_t largest = 65536;
 
 /// Set by the argument `trace`.
 bool tracing = false;
-
-/// Traces, or stops tracing, all writable memory but the stack that the shards happen to share.
-void trace_memory(bool on) {
-    std::ifstream maps{"/proc/self/maps"};
-    const auto stack = reinterpret_cast<std::uintptr_t>(&maps);
-    for (std::string line; std::getline(maps, line);) {
-        std::size_t used = 0;
-        const std::uintptr_t begin = std::stoul(line, &used, 16);
-        const std::uintptr_t end = std::stoul(line.substr(used + 1), nullptr, 16);
-        if (line[line.find(' ') + 2] != 'w' || (begin <= stack && stack < end)) continue;
-        VALGRIND_DO_CLIENT_REQUEST_STMT(
-            on ? VG_USERREQ__DRD_START_TRACE_ADDR : VG_USERREQ__DRD_STOP_TRACE_ADDR, begin,
-            end - begin, 0, 0, 0);
-    }
-}
 
 /// Makes a dump of all that `body` does in this thread.
 template <class Body>
@@ -113,16 +96,10 @@ public:
     template <class Op>
     void measure(const Work& work) {
         for (End& end : work.inward ? outer_ : inner_) end.load<Op>(work);
-        run<Op>(work, work.messages, false);
-        run<Op>(work, work.messages, false);
-        if (tracing) {
-            trace_memory(true);
-            run<Op>(work, work.messages / 32, true);
-            trace_memory(false);
-        } else {
-            count(work.name, work.messages * inner_.size(),
-                  [&] { run<Op>(work, work.messages, true); });
-        }
+        const std::size_t messages = work.messages / (tracing ? 16 : 1);
+        run<Op>(work, messages, false);
+        run<Op>(work, messages, false);
+        count(work.name, messages * inner_.size(), [&] { run<Op>(work, messages, true); });
     }
 
 private:
@@ -176,9 +153,7 @@ int main(int argc, char** argv) {
     using namespace ulnet::bench;
     if (argc < 2) die("usage: bench_steady SHARDS [trace]");
     tracing = argc > 2;
-    // DRD prepares only the code that it first meets while something is being traced.
-    static char untouched = 0;
-    DRD_TRACE_VAR(untouched);
+    VALGRIND_PRINTF("stack at %p\n", static_cast<void*>(&argc));
     Rig rig(std::stoul(argv[1]));
     CALLGRIND_START_INSTRUMENTATION;
     rig.measure<Put>({"put 8", 8, 1024, 4096});
