@@ -22,6 +22,11 @@ using wire::Record;
     return lender == nullptr || lender->lender_alive() ? Errc::ok : Errc::disconnected;
 }
 
+[[gnu::always_inline]] inline MatchEntry* entry_for(Portals& portals, const LnetHeader& request,
+                                                    const Peer* source) noexcept {
+    return request.portal < portal_count ? portals.find(key_of(request, source)) : nullptr;
+}
+
 }  // namespace
 
 Responder::Screening Responder::screen(const Path& path, const LnetHeader& header) const noexcept {
@@ -126,8 +131,7 @@ void Responder::queue_reply(Path& path, Message message, MatchEntry& entry, Clai
                                                         const Message& message) noexcept {
     const LnetHeader& header = message.header;
     Portals& portals = stack_.portals;
-    MatchEntry* entry =
-        header.portal < portal_count ? portals.find(key_of(header, message.peer)) : nullptr;
+    MatchEntry* entry = entry_for(portals, header, message.peer);
     if (entry == nullptr) return take_unmatched(path, message);
     const bool acks = header.handle != wire::no_ack && entry->ack;
     if (!entry->queue->has_room()) return Taken::later;
@@ -154,8 +158,7 @@ void Responder::queue_reply(Path& path, Message message, MatchEntry& entry, Clai
                                                         const Message& message) noexcept {
     const LnetHeader& header = message.header;
     Portals& portals = stack_.portals;
-    MatchEntry* entry =
-        header.portal < portal_count ? portals.find(key_of(header, message.peer)) : nullptr;
+    MatchEntry* entry = entry_for(portals, header, message.peer);
     if (entry == nullptr) return take_unmatched(path, message);
     if (!entry->queue->has_room()) return Taken::later;
     const std::optional<Claim> claim = entry->fit(header.offset, header.length);

@@ -306,9 +306,7 @@ TEST(Files, WindowsLineEndsAndItsMarkChangeNothing) {
 }
 
 TEST(BrokenYaml, TheErrorGivesTheLineAndTheCause) {
-    const struct {
-        std::string text, place, cause;
-    } cases[] = {
+    expect_errors({
         {"net:\n\t- net type: o2ib\n", "a:2: ", "not tabs"},
         {"net:\n    - net type: o2ib\n  interfaces: ib0\n", "a:3: ", "indentation"},
         {"ip2nets:\n- net-spec: o2ib\n  ip-range:\n    0: *.*.*.*\n", "a:4: ", "in quotes"},
@@ -335,12 +333,7 @@ TEST(BrokenYaml, TheErrorGivesTheLineAndTheCause) {
         {"peer:\n- primary nid: 1@shm\n- peer ni: [2@shm, 1@shm]\n", "a:3: ", "to the peer 1@shm"},
         {"global:\n  discovery: 2\n", "a:2: ", "must be on or off"},
         {"global:\n  discovery: [1]\n", "a:2: ", "a single value"},
-    };
-    for (const auto& [text, place, cause] : cases) {
-        const std::string error = error_of(text);
-        EXPECT_TRUE(error.starts_with(place)) << error;
-        EXPECT_TRUE(contains(error, cause));
-    }
+    });
 }
 
 }  // namespace

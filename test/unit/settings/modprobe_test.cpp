@@ -88,9 +88,7 @@ TEST(Modprobe, OptionsAreDefaultsForOtherFilesInAnyOrderAndForLaterInterfaces) {
 }
 
 TEST(Modprobe, TheErrorGivesTheLineAndTheCause) {
-    const struct {
-        std::string text, place, cause;
-    } cases[] = {
+    expect_errors({
         {"options lnet networks=\"o2ib(ib0)\n", "a:1: ", "not closed"},
         {"options lnet networks=o2ib\n routes=x\n", "a:2: ", "not a modprobe directive"},
         {"options networks=o2ib\n", "a:1: ", "needs a module"},
@@ -106,12 +104,7 @@ TEST(Modprobe, TheErrorGivesTheLineAndTheCause) {
         {"options lnet routes=\"tcp[0-9999] 1@shm\"\n", "a:1: ", "up to 1024 nets"},
         {"options lnet routes=\"tcp 1@shm:first\"\n", "a:1: ", "priority must be"},
         {"options lnet lnet_peer_discovery_disabled=2\n", "a:1: ", "0 or 1"},
-    };
-    for (const auto& [text, place, cause] : cases) {
-        const std::string error = error_of(text);
-        EXPECT_TRUE(error.starts_with(place)) << error;
-        EXPECT_TRUE(contains(error, cause));
-    }
+    });
 }
 
 }  // namespace

@@ -54,6 +54,17 @@ inline std::string error_of(const std::string& text) {
     return parsed ? "no error" : parsed.error().message;
 }
 
+struct Broken {
+    std::string text, place, cause;
+};
+
+inline void expect_errors(const std::vector<Broken>& cases) {
+    for (const auto& [text, place, cause] : cases) {
+        const std::string error = error_of(text);
+        EXPECT_TRUE(error.starts_with(place) && error.find(cause) != error.npos) << error;
+    }
+}
+
 /// Each as `--ni` would take it, with the tunables that are not at their defaults.
 inline Lines interfaces(const Config& config) {
     Lines lines;
