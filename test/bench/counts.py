@@ -53,17 +53,20 @@ def costs(program: Path, shards: int) -> dict[str, Cost]:
 def lines_written(program: Path, shards: int) -> list[set[int]]:
     """The cache lines that each shard stores to, apart from the stepping thread's stack."""
     lines: dict[str, set[int]] = defaultdict(set)
-    owner, stack = "nobody", 0
+    owner, stack, stepping = "nobody", 0, True
     with background("valgrind", "--quiet", "--tool=lackey", "--trace-mem=yes", "--fair-sched=yes",
-                    "--log-fd=1", program, shards, "trace") as process:
+                    "--trace-sched=yes", "--log-fd=1", program, shards, "trace") as process:
         for text in process.stdout:
-            if text.startswith((" S ", " M ")) and owner != "nobody":
+            if text.startswith((" S ", " M ")) and owner != "nobody" and stepping:
                 address, size = text[3:].split(",")
                 first = int(address, 16)
                 if not 0 <= stack - first < STACK_BYTES:
                     lines[owner].update(range(first // LINE, (first + int(size) - 1) // LINE + 1))
             elif "turn of" in text:
                 owner = text.split()[-1]
+            elif "acquired lock" in text:
+                # Management's threads may run in the middle of a shard's turn.
+                stepping = "SCHED[1]" in text
             elif "stack at" in text:
                 stack = int(text.split()[-1], 16)
         if process.wait() != 0:
