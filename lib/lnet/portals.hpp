@@ -39,12 +39,15 @@ public:
     public:
         /// The entry that comes first for these bits, whoever asks, or null if that is not clear.
         [[gnu::always_inline]] MatchEntry* operator()(std::uint64_t match_bits) const noexcept {
-            List<MatchEntry>& chain = chains_[((match_bits & spread_) + salt_) * mixer >> shift_];
+            List<MatchEntry>& chain = chain_of(match_bits);
             if (chain.empty()) return nullptr;
             MatchEntry& entry = chain.front();
             return ((entry.match_bits ^ match_bits) & cared_) == 0 && entry.portal == portal_
                        ? &entry
                        : nullptr;
+        }
+        [[gnu::always_inline]] void prefetch(std::uint64_t match_bits) const noexcept {
+            __builtin_prefetch(chain_of(match_bits).begin().pointed_node());
         }
         /// Whether both would be given the same entry.
         [[gnu::always_inline]] bool alike(std::uint64_t one, std::uint64_t other) const noexcept {
@@ -53,6 +56,10 @@ public:
 
     private:
         friend Portals;
+        [[gnu::always_inline]] List<MatchEntry>& chain_of(std::uint64_t match_bits) const noexcept {
+            return chains_[((match_bits & spread_) + salt_) * mixer >> shift_];
+        }
+
         List<MatchEntry>* chains_;
         std::uint64_t spread_ = 0, salt_ = 0, cared_ = ~std::uint64_t{0};
         unsigned shift_;

@@ -42,6 +42,12 @@ public:
         ++count;
     }
     const std::byte* record() const noexcept { return in_; }
+    /// Where a later record is if the run lasts that long, or null.
+    [[gnu::always_inline]] const std::byte* ahead() const noexcept {
+        constexpr std::size_t records = 8;
+        return static_cast<std::size_t>(end_ - in_) >= (records + 1) * size_ ? in_ + records * size_
+                                                                             : nullptr;
+    }
 
     /// False if the payload was lent, and is not there or no longer good.
     [[gnu::always_inline]] bool copy_to(std::byte* to) const noexcept {
@@ -128,6 +134,10 @@ template <std::uint32_t Form>
         Record record = wire::read_record(run.record());
         record.control = control;
         if (target.queue == nullptr || !glance.alike(record.match_bits, target.match_bits)) {
+            // Entries that are hit at random have left the nearest caches.
+            if (const std::byte* later = run.ahead()) {
+                glance.prefetch(wire::read_record(later).match_bits);
+            }
             const MatchEntry* entry = glance(record.match_bits);
             if (entry == nullptr || (entry->shortcuts & shortcut) == 0) break;
             target.aim_at(*entry, record.match_bits);
