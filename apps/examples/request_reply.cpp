@@ -45,11 +45,12 @@ public:
                 // The other events are those of our replies. A client that has gone loses its own.
                 if (event.type != EventType::put) continue;
                 const std::size_t key = (event.header_data >> 32) % key_count;
-                replies.push_back({.target = event.peer,
-                                   .portal = reply_portal,
-                                   .header_data = key,
-                                   .offset = static_cast<std::uint32_t>(event.header_data),
-                                   .payload = values_.subspan(key * size, size)});
+                // Built in place: push_back would copy it, and stall on the stores just made.
+                replies.emplace_back() = {.target = event.peer,
+                                          .portal = reply_portal,
+                                          .header_data = key,
+                                          .offset = static_cast<std::uint32_t>(event.header_data),
+                                          .payload = values_.subspan(key * size, size)};
             }
             answered += send(queue_, replies);
         }
@@ -75,8 +76,8 @@ void call(Shard& shard, Nid server, std::span<std::byte> replies, std::size_t si
     const auto ask = [&](std::uint64_t offset) {
         if (asked == count) return;
         const std::uint64_t key = asked++ % key_count;
-        requests.push_back(
-            {.target = server, .portal = request_portal, .header_data = key << 32 | offset});
+        requests.emplace_back() = {
+            .target = server, .portal = request_portal, .header_data = key << 32 | offset};
     };
     for (std::size_t offset = 0; offset < replies.size(); offset += size) ask(offset);
 
