@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -23,6 +24,11 @@ public:
     EventQueue() noexcept { start(events_.data()); }
 
     bool has_room() const noexcept { return cursor < limit; }
+    /// Counts arrivals whose events are still to be made as unread, or peers could fill the
+    /// shard's pools with one queue's.
+    void expect_arrivals(std::ptrdiff_t count) noexcept {
+        limit -= std::clamp<std::ptrdiff_t>(limit - cursor, 0, count);
+    }
     /// What has finished may also use the half that arrivals cannot, so it is never starved.
     unsigned room_for_finished() const noexcept { return first_ + capacity - cursor; }
     bool has_finished() const noexcept {

@@ -56,7 +56,8 @@ struct Operation : lnd::Transfer, Timed {
     lnd::Block* copy;  ///< A lazy message's payload.
 };
 
-/// Messages of one kind for one peer that went straight into one frame, and share its fate.
+/// Messages of one kind for one peer that went straight into one frame, and share its fate. They
+/// are the application's requests, or if `type` is `get`, lent replies to the peer's.
 struct Batch : lnd::Carried, Timed {
     static constexpr unsigned capacity = 64;
 
@@ -71,9 +72,15 @@ struct Batch : lnd::Carried, Timed {
     EventType type;
     Errc status = Errc::ok;
     std::uint8_t count = 0;
-    std::array<std::uint64_t, capacity> users;
+    std::array<std::uint64_t, capacity> users;  ///< For replies, the requests' match bits.
     std::array<std::uint32_t, capacity> lengths;
     std::array<std::byte*, capacity> sinks;
+
+    // For replies.
+    Nid source;
+    InterfaceId via;
+    std::array<std::uint32_t, capacity> offsets;
+    std::array<MatchEntry*, capacity> entries;
 };
 
 }  // namespace ulnet::lnet

@@ -45,8 +45,7 @@ void Reporter::conclude(Operation& operation, Errc status,
         return stack_.destroy(operation);
     }
     EventQueue& queue = *operation.queue;
-    // It counts as unread already, or peers could fill the shard's pool with one queue's arrivals.
-    if (operation.role == Role::arrival && queue.has_room()) --queue.limit;
+    if (operation.role == Role::arrival) queue.expect_arrivals(1);
     // Even with room, it waits for `events`: the caller may be in the middle of starting it.
     queue.finished.push_back(operation);
 }
@@ -55,6 +54,7 @@ void Reporter::conclude(Batch& batch, Errc status) noexcept {
     Timers::stop(batch);
     if (batch.link->rider == &batch) batch.link->rider = nullptr;
     if (status == Errc::ok || batch.status == Errc::ok) batch.status = status;
+    if (batch.type == EventType::get) batch.queue->expect_arrivals(batch.count);
     batch.queue->finished.push_back(batch);
 }
 
@@ -126,7 +126,10 @@ void Reporter::report(Batch& batch) noexcept {
     EventQueue& queue = *batch.queue;
     const bool ok = batch.status == Errc::ok;
     const Event* const first = queue.cursor;
-    if (ok) {
+    const bool own = batch.type != EventType::get;
+    if (!own) {
+        stack_.responder.report(batch);
+    } else if (ok) {
         queue.add_sent(batch);
     } else {
         for (std::uint64_t left = batch.pending; left != 0; left &= left - 1) {
@@ -137,7 +140,7 @@ void Reporter::report(Batch& batch) noexcept {
     const auto count = static_cast<unsigned>(queue.cursor - first);
     if (batch.status == Errc::timed_out) stack_.counters.timeouts += count;
     if (!ok && !queue.proxy) stack_.counters.errors += count;
-    stack_.count_ended(queue, count);
+    if (own) stack_.count_ended(queue, count);
     stack_.batches.destroy(batch);
 }
 

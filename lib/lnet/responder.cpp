@@ -65,8 +65,12 @@ bool Responder::waits_for_credit(Path& path, std::uint32_t length) noexcept {
     const auto may_answer = [](const lnd::Connection& each) {
         return !each.packed || each.can_request();
     };
-    if (length >= path.answered_copy_limit() ||
-        path.takes(Record::fixed_size + Record::padded(length)) || !path.connected() ||
+    // Copying a longer one takes more time than queueing it.
+    constexpr std::uint32_t longest = 16 * 1024;
+    const bool copied = length <= wire::max_immediate;
+    if (!path.connected() || (!copied && (length > longest || !path.connections.front().lends())) ||
+        path.takes(Record::fixed_size +
+                   (copied ? Record::padded(length) : sizeof(std::uint64_t))) ||
         std::ranges::any_of(path.connections, may_answer) || !path.backlog.empty() ||
         (path.local >= path.remote && !path.awaiting.empty())) {
         return false;

@@ -29,6 +29,8 @@ public:
 
     /// Makes the event of an arrival that has finished, and then its ACK.
     void report(Operation& arrival) noexcept;
+    /// Makes the events of the GETs whose replies were lent.
+    void report(const Batch& replies) noexcept;
     /// Turns a PUT that has been taken into its ACK, or destroys it if it wants none.
     void acknowledge(Operation& put) noexcept;
 
@@ -51,6 +53,8 @@ private:
     template <std::uint32_t Form>
     void take_requests(lnd::Connection& connection, lnd::Frame& frame,
                        std::uint32_t control) noexcept;
+    bool lend_replies(lnd::Connection& connection, lnd::Frame& frame,
+                      std::uint32_t control) noexcept;
     template <std::uint32_t Form>
     void take_responses(lnd::Connection& connection, lnd::Frame& frame,
                         std::uint32_t control) noexcept;

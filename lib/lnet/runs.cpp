@@ -115,8 +115,8 @@ template <std::uint32_t Form>
     Run<Form> run{connection, frame, control};
     const std::uint32_t length = run.length;
     const std::size_t answer_size = Record::fixed_size + (get ? Record::padded(length) : 0);
-    if (answers && ((get && length >= path.answered_copy_limit()) ||
-                    !stack_.engine.open_for(path, answer_size))) {
+    if (answers &&
+        ((get && length > wire::max_immediate) || !stack_.engine.open_for(path, answer_size))) {
         return;
     }
     std::byte* out = path.cursor;
@@ -161,6 +161,80 @@ template <std::uint32_t Form>
     if constexpr (answers) {
         path.cursor = out;
         stack_.engine.count_sent(path, run.count, get ? run.count * length : 0);
+    }
+}
+
+/// Answers GETs with loans of their entries' buffers, and returns whether it took any. Their events
+/// wait in one batch until the peer has copied.
+[[gnu::noinline]] bool Responder::lend_replies(lnd::Connection& connection, lnd::Frame& frame,
+                                               std::uint32_t control) noexcept {
+    constexpr Record form{form_bits(LnetType::reply, Record::lent_flag)};
+    Path& path = static_cast<Path&>(*connection.link);
+    lnd::Engine& engine = stack_.engine;
+    Run<form_bits(LnetType::get)> run{connection, frame, control};
+    const std::uint32_t length = run.length;
+    // The other half of the batches is for the application's own requests.
+    const PoolStatus pool = stack_.batches.status();
+    if (pool.in_use >= pool.capacity / 2 || !stack_.batches.available() ||
+        !engine.open_for(path, form.size())) {
+        return false;
+    }
+    Batch& batch = *stack_.batches.make();
+    const Portals::Glance glance = stack_.portals.glance(Record{control}.portal());
+    for (; run.more() && run.count < Batch::capacity && path.takes(form.size()); run.next()) {
+        const Record request = wire::read_record(run.record());
+        MatchEntry* entry = glance(request.match_bits);
+        if (entry == nullptr || (entry->shortcuts & plain_get) == 0 ||
+            std::uint64_t{request.offset} + length > entry->size ||
+            (run.count == 0 ? !entry->queue->has_room() : entry->queue != batch.queue)) {
+            break;
+        }
+        const std::byte* data = entry->data + request.offset;
+        std::uint64_t loan = 0;
+        if (!engine.would_lend(*path.filling, data, length) ||
+            !engine.lend(path, {data, length}, loan)) {
+            break;
+        }
+        wire::write_record(path.cursor, {form.control | length, 0, 0, 0, request.handle},
+                           LnetType::reply, false, form.size());
+        wire::store_native(path.cursor + form.body_offset(), loan);
+        path.cursor += form.size();
+        ++entry->busy;
+        batch.queue = entry->queue;
+        batch.entries[run.count] = entry;
+        batch.users[run.count] = request.match_bits;
+        batch.offsets[run.count] = request.offset;
+        batch.lengths[run.count] = length;
+    }
+    if (run.count == 0) return stack_.batches.destroy(batch), false;
+
+    batch.link = &path;
+    batch.tag = batch.queue->tag;
+    batch.type = EventType::get;
+    batch.peer = path.peer->primary->nid;
+    batch.source = path.remote;
+    batch.via = InterfaceId{path.interface};
+    batch.count = run.count;
+    batch.pending = ~std::uint64_t{0} >> (Batch::capacity - run.count);
+    batch.holds_memory = true;
+    stack_.timers.start(batch, stack_.timeout_or_default(0));
+    lnd::Engine::carry(path, batch);
+    run.finish(path, frame, stack_.counters);
+    engine.count_sent(path, run.count, run.count * length);
+    return true;
+}
+
+void Responder::report(const Batch& replies) noexcept {
+    for (std::size_t slot = 0; slot < replies.count; ++slot) {
+        MatchEntry& entry = *replies.entries[slot];
+        const std::uint32_t offset = replies.offsets[slot], length = replies.lengths[slot];
+        const Record request{Record::control_of(LnetType::get, entry.portal) | length, offset,
+                             replies.users[slot]};
+        --entry.busy;
+        report_arrival(stack_.portals, entry,
+                       wire::to_header(request, LnetType::get, false, replies.source, any_nid),
+                       replies.peer, replies.via, {offset, replies.status == Errc::ok ? length : 0},
+                       replies.status);
     }
 }
 
@@ -210,7 +284,10 @@ Taken Responder::receive_records(lnd::Connection& connection, lnd::Frame& frame)
         } else if (form == lent) {
             take_requests<lent>(connection, frame, control);
         } else if (form == get) {
-            take_requests<get>(connection, frame, control);
+            if (Record{control}.length() < connection.lend_from ||
+                !lend_replies(connection, frame, control)) {
+                take_requests<get>(connection, frame, control);
+            }
         } else if (form == ack) {
             take_responses<ack>(connection, frame, control);
         } else if (form == reply) {

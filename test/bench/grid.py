@@ -11,8 +11,8 @@ from cells import Cell, Finding, Rival, Sampler, versus, within
 from lab import Lab, output_of
 
 KIB, MIB = 1 << 10, 1 << 20
-CLIFF_SIZES = (8, 24, 64, 200, 256, KIB, 1500, 3976, 3977, 4 * KIB, 16 * KIB, 64 * KIB, 100_000,
-               256 * KIB, MIB)
+CLIFF_SIZES = (8, 24, 64, 200, 256, 511, 512, KIB, 1500, 3976, 3977, 4 * KIB, 16 * KIB, 64 * KIB,
+               100_000, 256 * KIB, MIB)
 
 
 def short(size: int) -> str:

@@ -5,6 +5,7 @@ test(
     files(
       'discovery_test.cpp',
       'hoarding_test.cpp',
+      'lent_replies_test.cpp',
       'matching_test.cpp',
       'rails_test.cpp',
       'routes_test.cpp',
