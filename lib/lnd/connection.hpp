@@ -183,7 +183,7 @@ struct Link : Hook<Scheduled>, Hook<Filling>, Hook<Telling> {
         return std::min<std::uint32_t>(connected() ? connections.front().lend_from : 0,
                                        wire::max_immediate + 1);
     }
-    /// The same for a REPLY or an acknowledged PUT, which need a descriptor each if they are lent.
+    /// The same for an acknowledged PUT, or a REPLY in no batch: lent, each needs a descriptor.
     std::uint32_t answered_copy_limit() const noexcept { return std::max(copy_limit(), 512U); }
     bool unused() const noexcept {
         return adopted.empty() && !dialling && backlog.empty() && awaiting.empty();

@@ -27,6 +27,17 @@ using wire::Record;
     return request.portal < portal_count ? portals.find(key_of(request, source)) : nullptr;
 }
 
+/// A lent PUT that wants an ACK starts to await it only once the peer has released its frame.
+bool has_requests_out(const Path& path) noexcept {
+    const auto expects_response = [](const lnd::Carried& each) {
+        return each.is_transfer && static_cast<const lnd::Transfer&>(each).expects_response;
+    };
+    return !path.awaiting.empty() ||
+           std::ranges::any_of(path.connections, [&](const lnd::Connection& connection) {
+               return std::ranges::any_of(connection.in_flight, expects_response);
+           });
+}
+
 }  // namespace
 
 Responder::Screening Responder::screen(const Path& path, const LnetHeader& header) const noexcept {
@@ -72,7 +83,7 @@ bool Responder::waits_for_credit(Path& path, std::uint32_t length) noexcept {
         path.takes(Record::fixed_size +
                    (copied ? Record::padded(length) : sizeof(std::uint64_t))) ||
         std::ranges::any_of(path.connections, may_answer) || !path.backlog.empty() ||
-        (path.local >= path.remote && !path.awaiting.empty())) {
+        (path.local >= path.remote && has_requests_out(path))) {
         return false;
     }
     return path.answer_wait.observe(true, path.received, stack_.now()) <

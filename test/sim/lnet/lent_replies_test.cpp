@@ -52,13 +52,13 @@ protected:
         a.stall_shard(0, stall);
         run_for(5ms);
     }
-    unsigned in_use(std::string_view name) {
+    PoolStatus pool(std::string_view name) {
         const std::vector<PoolStatus> pools = b.status().shards[0].pools;
-        return std::ranges::find(pools, name, &PoolStatus::name)->in_use;
+        return *std::ranges::find(pools, name, &PoolStatus::name);
     }
     void expect_every_piece() {
         ASSERT_TRUE(
-            run_until([&] { return a.events.size() == count && b.events.size() >= count; }));
+            run_until([&] { return a.events.size() == count && b.events.size() == count; }));
         EXPECT_TRUE(std::ranges::all_of(a.events, &Event::ok));
         for (std::uint32_t i = 0; i < count; ++i) EXPECT_TRUE(holds_pattern(piece(sinks, i), i));
     }
@@ -74,10 +74,9 @@ TEST_F(LentReplies, EachHasItsOwnEventOnceThePeerHasCopied) {
     const Counters before = b.counters();
     ask(3);
     EXPECT_TRUE(b.events.empty());
-    EXPECT_EQ(std::tuple(in_use("batches"), in_use("responses")), std::tuple(2U, 0U));
+    EXPECT_EQ(std::tuple(pool("batches").in_use, pool("responses").in_use), std::tuple(2U, 0U));
 
     expect_every_piece();
-    ASSERT_EQ(b.events.size(), count);
     for (std::uint32_t i = 0; i < count; ++i) {
         const Event& event = b.events[i];
         EXPECT_EQ(std::tuple(event.type, event.status, event.last, event.user, event.match_bits),
@@ -124,12 +123,82 @@ TEST_F(LentReplies, CancellingTakesThemBackFromAPeerThatHasStalled) {
     EXPECT_TRUE(std::ranges::none_of(a.events, &Event::ok));
 }
 
-TEST_F(LentReplies, OneThatOverrunsItsEntryIsDroppedAlone) {
-    b.serve(entry_for(source.first(source.size() - 1)));
-    ask();
+TEST_F(LentReplies, TheyTimeOutIfThePeerNeverCopies) {
+    b.serve(entry_for(source));
+    ask(1, 1000s);
+    ASSERT_TRUE(run_until([&] { return b.events.size() == count; }, 200s));
+    EXPECT_EQ(std::ranges::count(b.events, Errc::timed_out, &Event::status), count);
+    EXPECT_EQ(b.counters().timeouts, count);
+    EXPECT_FALSE(b.exposes(source));
+    a.kill();
+}
+
+TEST_F(LentReplies, ThoseThatOverrunTheirEntryAreDroppedAlone) {
+    b.serve(entry_for(source));
+    b.serve(entry_for(source.first(2 * size - 1), 1));
+    ask(2);
     ASSERT_TRUE(run_until([&] { return a.events.size() == count; }, 200s));
-    EXPECT_EQ(std::ranges::count_if(a.events, &Event::ok), count - 1);
-    EXPECT_EQ(b.counters().drop_count, 1U);
+    EXPECT_EQ(b.events.size(), count / 2);
+    EXPECT_EQ(b.counters().drop_count, count / 2);
+    for (std::uint32_t i = 0; i < count; ++i) {
+        EXPECT_EQ(holds_pattern(piece(sinks, i), i), i % 2 == 0);
+    }
+}
+
+TEST_F(LentReplies, EachEventGoesToItsEntrysQueue) {
+    b.serve(entry_for(source));
+    Queue other = std::move(b.shard().open().value());
+    other.attach(entry_for(source, 1)).value().detach();
+    ask(2);
+    ASSERT_TRUE(run_until([&] { return a.events.size() == count; }));
+    run_for(1ms);
+    EXPECT_EQ(std::ranges::count(b.events, 10U, &Event::user), count / 2);
+    EXPECT_EQ(b.events.size(), count / 2);
+    EXPECT_EQ(std::ranges::count(other.events(), 11U, &Event::user), count / 2);
+}
+
+TEST_F(LentReplies, HalfOfTheBatchesAreLeftForTheApplication) {
+    b.serve(entry_for(source));
+    // Each change of length ends a run.
+    for (std::uint32_t i = 0; i < count; ++i) {
+        start(a, Get{.target = b.nid(), .portal = 1, .sink = sinks.first(200 + i % 2)});
+    }
+    a.shard().flush();
+    a.stall_shard(0, 10ms);
+    run_for(5ms);
+    EXPECT_EQ(pool("batches").in_use, pool("batches").capacity / 2);
+    EXPECT_TRUE(run_until([&] { return a.events.size() == count && b.events.size() == count; }));
+}
+
+TEST_F(LentReplies, TwoNodesWithoutCreditsDoNotHoldEachOthersRequests) {
+    for (const auto& [getter, putter] : {std::pair{&a, &b}, std::pair{&b, &a}}) {
+        const std::span<std::byte> theirs = putter->allocate(4096), ours = getter->allocate(4096);
+        const std::uint64_t bits = getter->nid().value;
+        putter->serve(entry_for(theirs, bits));
+        getter->serve({.portal = 2, .buffer = ours, .manage_remote = true});
+        // Until a NOOP has brought every credit home.
+        const auto owed = [](SimNode& node) { return node.status().connections[0].owed_credits; };
+        while (owed(a) + owed(b) != 0) {
+            ASSERT_EQ(put(a, {.target = b.nid(), .portal = 3}).status, Errc::ok);
+            run_for(1ms);
+        }
+        a.events.clear();
+        b.events.clear();
+        // A frame each, which takes all the credits, and the frames cross.
+        constexpr std::size_t credits = 8;
+        for (std::size_t i = 0; i < credits; ++i) {
+            start(*getter,
+                  Get{.target = putter->nid(), .portal = 1, .match_bits = bits, .sink = ours});
+            getter->shard().flush();
+            start(*putter,
+                  Put{.target = getter->nid(), .portal = 2, .ack = true, .payload = theirs});
+            putter->shard().flush();
+        }
+        EXPECT_TRUE(run_until(
+            [&] { return a.events.size() == 2 * credits && b.events.size() == 2 * credits; },
+            900us));
+        run_for(1s);
+    }
 }
 
 TEST_F(LentReplies, MemoryOutsideTheHeapIsCopiedAtOnce) {
@@ -138,7 +207,7 @@ TEST_F(LentReplies, MemoryOutsideTheHeapIsCopiedAtOnce) {
     b.serve(entry_for(outside));
     ask();
     EXPECT_FALSE(b.events.empty());
-    EXPECT_EQ(in_use("batches"), 0U);
+    EXPECT_EQ(pool("batches").in_use, 0U);
     expect_every_piece();
 }
 
@@ -147,17 +216,18 @@ TEST_F(LentReplies, TheyStillGoWhenThereIsNoBatch) {
     ASSERT_TRUE(b.management().inject({.kind = Fault::Kind::starve_pool, .pool = "batches"}));
     run_for(1ms);
     ask();
-    EXPECT_EQ(in_use("batches"), 0U);
+    EXPECT_EQ(pool("batches").in_use, 0U);
     expect_every_piece();
 }
 
-TEST_F(LentReplies, UnreadEventsHoldUpThePeerAndLeaveBatchesForTheApplication) {
+TEST_F(LentReplies, UnreadEventsHoldUpThePeer) {
     b.serve(entry_for(source));
     b.reads_events = false;
     constexpr unsigned rounds = 8;
     for (unsigned round = 0; round < rounds; ++round) ask(1, 1ms);
+    EXPECT_GE(a.events.size(), 256U);
     EXPECT_LT(a.events.size(), 400U);
-    EXPECT_LE(in_use("batches"), 8U);
+    EXPECT_LE(pool("batches").in_use, 8U);
 
     b.reads_events = true;
     b.wake();
