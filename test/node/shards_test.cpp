@@ -153,7 +153,8 @@ TEST(IdleSleep, WorkThatComesAsAShardFallsAsleepWakesIt) {
     std::minstd_rand random;
     unsigned slept_through = 0;
     for (unsigned trip = 0; trip < trips; ++trip) {
-        std::this_thread::sleep_for(std::chrono::microseconds{700 + random() % 900});
+        // It spans two quiet spells, since the last work of a trip can come late.
+        std::this_thread::sleep_for(std::chrono::microseconds{700 + random() % 1900});
         const auto start = Clock::now();
         port.put({.target = shm_nid(2), .portal = portal, .ack = true, .user = trip});
         const Event event = port.next();
