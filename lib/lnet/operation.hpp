@@ -57,11 +57,15 @@ struct Operation : lnd::Transfer, Timed {
 };
 
 /// Messages of one kind for one peer that went straight into one frame, and share its fate. They
-/// are the application's requests, or if `type` is `get`, lent replies to the peer's.
+/// are the application's requests, or lent replies to the peer's.
 struct Batch : lnd::Carried, Timed {
     static constexpr unsigned capacity = 64;
 
     Batch() noexcept { is_batch = true; }
+
+    bool holds_replies() const noexcept { return type == EventType::get; }
+    /// Every slot so far is to have an event. There must be one.
+    void mark_all_pending() noexcept { pending = ~std::uint64_t{0} >> (capacity - count); }
 
     std::uint64_t handle;
     EventQueue* queue;

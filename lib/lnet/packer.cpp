@@ -125,7 +125,7 @@ template <class Request>
         fill_apart<Form::lent_put>(stack.engine, path, batch, run);
     }
     if (batch.count == before) return 0;
-    batch.pending = ~std::uint64_t{0} >> (Batch::capacity - batch.count);
+    batch.mark_all_pending();
     return batch.count - before;
 }
 

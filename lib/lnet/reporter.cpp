@@ -54,7 +54,7 @@ void Reporter::conclude(Batch& batch, Errc status) noexcept {
     Timers::stop(batch);
     if (batch.link->rider == &batch) batch.link->rider = nullptr;
     if (status == Errc::ok || batch.status == Errc::ok) batch.status = status;
-    if (batch.type == EventType::get) batch.queue->expect_arrivals(batch.count);
+    if (batch.holds_replies()) batch.queue->expect_arrivals(batch.count);
     batch.queue->finished.push_back(batch);
 }
 
@@ -126,8 +126,7 @@ void Reporter::report(Batch& batch) noexcept {
     EventQueue& queue = *batch.queue;
     const bool ok = batch.status == Errc::ok;
     const Event* const first = queue.cursor;
-    const bool own = batch.type != EventType::get;
-    if (!own) {
+    if (batch.holds_replies()) {
         stack_.responder.report(batch);
     } else if (ok) {
         queue.add_sent(batch);
@@ -140,7 +139,7 @@ void Reporter::report(Batch& batch) noexcept {
     const auto count = static_cast<unsigned>(queue.cursor - first);
     if (batch.status == Errc::timed_out) stack_.counters.timeouts += count;
     if (!ok && !queue.proxy) stack_.counters.errors += count;
-    if (own) stack_.count_ended(queue, count);
+    if (!batch.holds_replies()) stack_.count_ended(queue, count);
     stack_.batches.destroy(batch);
 }
 

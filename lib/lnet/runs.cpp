@@ -215,7 +215,7 @@ template <std::uint32_t Form>
     batch.source = path.remote;
     batch.via = InterfaceId{path.interface};
     batch.count = run.count;
-    batch.pending = ~std::uint64_t{0} >> (Batch::capacity - run.count);
+    batch.mark_all_pending();
     batch.holds_memory = true;
     stack_.timers.start(batch, stack_.timeout_or_default(0));
     lnd::Engine::carry(path, batch);
